@@ -2,6 +2,29 @@
 add_library(poold_spec STATIC axis.cc buffer_pool.cc names.cc problem.cc tensor.cc)
 add_library(poold::spec ALIAS poold_spec)
 target_compile_features(poold_spec PUBLIC cxx_std_20)
+target_compile_definitions(poold_spec PUBLIC $<BUILD_INTERFACE:POOLD_VERSION="${PROJECT_VERSION}">)
 target_include_directories(poold_spec PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(poold_spec PUBLIC absl::status absl::statusor absl::strings absl::str_format
-                                        Threads::Threads)
+                                        absl::inlined_vector Threads::Threads)
+
+if(NOT POOLD_BUILD_CORE)
+  return()
+endif()
+find_package(hwy CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
+
+set(kernels kernels/average_maps.cc kernels/lp_maps.cc kernels/max_maps.cc kernels/max_reducers.cc
+            kernels/sum_reducers.cc kernels/wide_reducers.cc)
+add_library(poold_kernels STATIC ${kernels})
+target_link_libraries(poold_kernels PUBLIC poold::spec hwy::hwy)
+# These let plain loops vectorize, and change no result.
+target_compile_options(poold_kernels PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off)
+# Each target compiles every kernel again, so keep one per vector width, and the portable one.
+target_compile_definitions(poold_kernels PUBLIC
+  "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR))>")
+
+add_library(poold_core STATIC
+  divisors.cc gradient.cc numbering.cc passes.cc plan.cc program.cc reduction.cc space.cc
+  strategy.cc tile_reducer.cc tiling.cc unpool.cc)
+add_library(poold::core ALIAS poold_core)
+target_link_libraries(poold_core PUBLIC poold_kernels TBB::tbb)

@@ -212,6 +212,16 @@ absl::Status Problem::CheckOperands(const TensorDesc* indices, const TensorDesc*
   return CheckOperand(grad, "grad", spec.op, Operation::kMaxGrad, x.dtype, pooled_shape);
 }
 
+absl::Status Problem::CheckRequest(const Request& request) const {
+  const auto& [unused, input, indices, grad] = request;
+  POOLD_RETURN_IF_ERROR(CheckDataSize(input.desc, std::ssize(input.data), "x"));
+  POOLD_RETURN_IF_ERROR(
+      CheckOperands(indices ? &indices->desc : nullptr, grad ? &grad->desc : nullptr));
+  if (indices) return CheckDataSize(indices->desc, std::ssize(indices->data), "indices");
+  if (grad) return CheckDataSize(grad->desc, std::ssize(grad->data), "grad");
+  return absl::OkStatus();
+}
+
 absl::StatusOr<InferredShape> InferShape(const PoolSpec& spec, const TensorDesc& x) {
   POOLD_ASSIGN_OR_RETURN(const Problem problem, Problem::Create(spec, x));
   return problem.Shape();

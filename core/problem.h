@@ -39,6 +39,8 @@ struct Problem {
   // Checks that the further inputs are present just where the operation takes them, with the right
   // type and shape. An absent one is null.
   absl::Status CheckOperands(const TensorDesc* indices, const TensorDesc* grad) const;
+  // The same, and that each tensor's data fills its shape.
+  absl::Status CheckRequest(const Request& request) const;
 };
 
 }  // namespace poold

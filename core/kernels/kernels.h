@@ -1,0 +1,137 @@
+// What the planner can ask of the SIMD code. Types end here: a kernel is a function pointer over
+// bytes, and it knows nothing of layouts, padding or threads.
+//
+// Pooling is three steps: *lift* elements into accumulators, reduce those one axis at a time, and
+// *finish* them into results. Lifting and finishing are skipped where they would change nothing.
+#ifndef POOLD_CORE_KERNELS_KERNELS_H_
+#define POOLD_CORE_KERNELS_KERNELS_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "core/axis.h"
+#include "poold/tensor.h"
+
+namespace poold::kernels {
+
+inline constexpr int64_t kMaxVectorBytes = 64;
+
+// All steps are in bytes.
+struct Loop {
+  int64_t count = 1;
+  int64_t src_step = 0;
+  int64_t dst_step = 0;
+};
+
+struct TapLoop {
+  int64_t count = 1;
+  int64_t step = 0;
+};
+
+// The runs that a kernel works on: `outer.count * inner.count` of them, `bytes` long in `dst`.
+struct Runs {
+  const std::byte* src;
+  std::byte* dst;
+  Loop outer;
+  Loop inner;
+  int64_t bytes;
+};
+
+// Sliding windows along an axis whose positions are whole runs apart.
+struct ScanAxis {
+  int64_t in;
+  int64_t out;
+  int64_t start;  // of the first window; negative in the padding
+  int64_t kernel;
+  int64_t stride;
+  int64_t src_step;
+  int64_t dst_step;
+};
+
+// The loops of one reduction (max or sum) on one accumulator type. Sources and destinations must
+// not overlap. A loop may read up to `src_end` where it has one, and otherwise only its taps.
+struct Reducer {
+  int64_t lane_bytes;
+  int64_t vector_bytes;
+  std::array<std::byte, 16> identity;
+  bool idempotent;  // whether a tap may count twice
+
+  // Each lane of each run becomes the reduction of that lane at `rows.count * taps.count` offsets.
+  void (*fold)(const Runs& runs, TapLoop rows, TapLoop taps);
+  // The same for every window of an axis, at a cost that does not depend on the kernel. `suffixes`
+  // is scratch: min(kernel, in) times the lesser of four vectors and two runs.
+  void (*scan)(const Runs& runs, const ScanAxis& axis, std::byte* suffixes);
+  // Folds rows of pixels that are at most 16 bytes wide, keeping one pixel in `stride`. Null where
+  // there are no vectors.
+  void (*decimate)(const Runs& runs, TapLoop taps, int64_t pixel_bytes, int64_t stride,
+                   const std::byte* src_end);
+  // Lane i of each run becomes the reduction of the adjacent lanes `windows[i]`, of which there are
+  // at most `longest`. Null where there are no vectors.
+  void (*across)(const Runs& runs, std::span<const Taps> windows, int64_t longest,
+                 const std::byte* src_end);
+};
+
+// One contiguous run to lift or finish.
+struct MapArgs {
+  const std::byte* src;  // finishing may overwrite it
+  std::byte* dst;
+  int64_t count;
+  // lp: the exponent. Lifting for an integer average: the magnitude at which sums stop being exact.
+  double parameter = 0;
+  // Finishing an average: one divisor per element (float for lanes of up to 4 bytes, else double),
+  // or null for `divisor` throughout.
+  const std::byte* divisors = nullptr;
+  double divisor = 1;
+  // Max with indices. Lifting: the first element's distance from the tile's origin. Finishing: the
+  // origin's offset in the tensor, and where the winners' offsets go, as int64.
+  int64_t position = 0;
+  std::byte* winners = nullptr;
+};
+
+// Returns false if range or precision may have been lost; the tile must then be redone more safely.
+using Map = bool (*)(const MapArgs& args);
+
+// One way to compute an operation on one element type.
+struct Arithmetic {
+  Map lift = nullptr;
+  const Reducer* reducer = nullptr;
+  Map finish = nullptr;
+  // Turns accumulators into those of the safer arithmetic that backs this one up.
+  Map promote = nullptr;
+  // The time of lifting an element, as the bytes that memory moves meanwhile.
+  int64_t lift_cost = 0;
+};
+
+// Rewrites int64 offsets, below 2^52, as the sum of their mixed-radix digits times `weight`.
+struct Digit {
+  double place;
+  double weight;
+};
+using Renumber = void (*)(std::byte* offsets, int64_t count, std::span<const Digit> digits);
+
+enum class Accumulator { kInt16, kFloat, kDouble, kWide };
+
+// Each returns kernels for the best instruction set of this CPU.
+const Reducer* MaxReducer(DataType lane);
+const Reducer* SumReducer(Accumulator lane);  // not kWide
+Arithmetic MaxArithmetic(DataType dtype);
+// `key_bytes` is 4, 8 or 16, and at least twice the element size. Half of those bytes, less one
+// bit, hold the position.
+Arithmetic WinnerArithmetic(DataType dtype, int64_t key_bytes);
+Arithmetic AverageArithmetic(DataType dtype, Accumulator lane);
+// kFloat requires p to be 1 or 2.
+Arithmetic LpArithmetic(DataType dtype, Accumulator lane, double p);
+Renumber RenumberKernel();
+const char* TargetName();
+
+// Scalar reducers, for what no vector lane can hold.
+const Reducer* Int128MaxReducer();
+const Reducer* Int128SumReducer();
+const Reducer* LongDoubleSumReducer();
+const Reducer* LogSumReducer();  // on long doubles that hold base-2 logarithms
+
+}  // namespace poold::kernels
+
+#endif  // POOLD_CORE_KERNELS_KERNELS_H_

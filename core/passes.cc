@@ -1,0 +1,134 @@
+#include "core/passes.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace poold {
+namespace {
+
+constexpr int64_t kWidestNarrowPixel = 16;
+constexpr int64_t kMostUnrolledTaps = 5;
+
+// A max may cover its window with overlapping parts; a sum needs parts that fit exactly.
+void AddLevels(int64_t kernel, bool idempotent, Pass& pass) {
+  Level level{kernel, 1};
+  if (kernel > kMostUnrolledTaps) {
+    constexpr int64_t kFactors[] = {4, 3, 5, 2};
+    const auto* factor = std::find_if(std::begin(kFactors), std::end(kFactors),
+                                      [&](int64_t f) { return kernel % f == 0; });
+    if (factor != std::end(kFactors) || idempotent) {
+      const int64_t count = factor != std::end(kFactors) ? *factor : kernel > 12 ? 4 : 3;
+      level = {count, kernel / count};
+      AddLevels(kernel - (count - 1) * level.distance, idempotent, pass);
+    } else {
+      level = {2, kernel - 1, true};
+      AddLevels(kernel - 1, idempotent, pass);
+    }
+  }
+  pass.levels.push_back(level);
+}
+
+int TreeDepth(int64_t taps) { return static_cast<int>(std::min<int64_t>(taps - 1, 3)); }
+
+// `lanes` is the number that one vector serves.
+Pass FoldOrScan(Dim dim, const Axis& axis, double lanes) {
+  const auto taps = static_cast<double>(std::min(axis.kernel, CeilDiv(axis.in, axis.dilation)));
+  const int64_t stride_in_taps = axis.stride / std::gcd(axis.stride, axis.dilation);
+  const double scan_loads = 2 * static_cast<double>(stride_in_taps) + 4;
+  const bool scan = !axis.adaptive && axis.out > 1 && scan_loads < taps;
+  return {.dim = dim,
+          .method = scan ? Method::kScan : Method::kFold,
+          .loads = (scan ? scan_loads : taps) / lanes,
+          .roundings = TreeDepth(axis.kernel)};
+}
+
+// `pixels` is the number of outputs in the last level's vector.
+Pass Slide(const Axis& axis, const kernels::Reducer& reducer, int64_t inner, double pixels) {
+  const double last_lanes = pixels * static_cast<double>(inner);
+  const Pass direct{.dim = kWidth,
+                    .method = Method::kSlide,
+                    .levels = {{axis.kernel, 1}},
+                    .loads = static_cast<double>(axis.kernel + 1) / last_lanes,
+                    .roundings = TreeDepth(axis.kernel)};
+  Pass leveled{.dim = kWidth, .method = Method::kSlide};
+  AddLevels(axis.kernel, reducer.idempotent, leveled);
+  const double dense_lanes = static_cast<double>(reducer.vector_bytes) /
+                             static_cast<double>(reducer.lane_bytes) /
+                             static_cast<double>(axis.stride);
+  for (const Level& level : leveled.levels) {
+    const bool last = &level == &leveled.levels.back();
+    leveled.loads += static_cast<double>(level.count + 1) / (last ? last_lanes : dense_lanes);
+    leveled.roundings += TreeDepth(level.count);
+  }
+  return leveled.loads < direct.loads ? leveled : direct;
+}
+
+Pass WidthPass(const Space& space, const kernels::Reducer& reducer) {
+  const Axis& axis = space.axes[kWidth];
+  const int64_t inner = space.out[kInner];
+  const int64_t pixel = inner * reducer.lane_bytes;
+  const int64_t lanes = reducer.vector_bytes / reducer.lane_bytes;
+  Pass best = FoldOrScan(kWidth, axis, static_cast<double>(std::min(inner, lanes)));
+  if (pixel > std::min(kWidestNarrowPixel, reducer.vector_bytes) || lanes == 1) return best;
+  best.loads += 4.0 / static_cast<double>(inner);  // loop overhead, which only wide runs hide
+
+  const auto consider = [&](const Pass& pass) {
+    if (pass.loads < best.loads) best = pass;
+  };
+  if (inner == 1 && axis.dilation == 1) {
+    consider({.dim = kWidth,
+              .method = Method::kAcross,
+              .loads = static_cast<double>(CeilDiv(axis.kernel, lanes) + (axis.adaptive ? 2 : 5)),
+              .roundings = 10});
+  }
+  // Padding a row must not make it much longer.
+  const Int128 padded = Int128{axis.out - 1} * axis.stride + axis.extent();
+  if (!axis.adaptive && axis.out > 1 && padded <= 4 * (axis.in + axis.out) + 64) {
+    const bool whole_vectors = axis.stride == 1 || (axis.stride == 2 && inner == 1);
+    const int64_t vector = whole_vectors || pixel % 4 == 0 ? reducer.vector_bytes : 16;
+    const int64_t pixels = (vector / pixel - 1) / axis.stride + 1;
+    consider(Slide(axis, reducer, inner, static_cast<double>(pixels)));
+  }
+  return best;
+}
+
+bool FoldsBetterAsPlane(const Axis& height, const Axis& width) {
+  if (height.adaptive || width.adaptive || height.kernel > 4 || width.kernel > 4) return false;
+  const int64_t columns = std::min<int64_t>(width.stride, 16);
+  return height.kernel * width.kernel <= (height.kernel + 1) * columns + width.kernel + 2;
+}
+
+}  // namespace
+
+Passes ChoosePasses(const Space& space, const kernels::Reducer& reducer) {
+  const int64_t lanes = reducer.vector_bytes / reducer.lane_bytes;
+  Passes passes;
+  for (const Dim dim : {kDepth, kHeight}) {
+    if (space.axes[dim].IsIdentity()) continue;
+    const int64_t run = std::min(space.in_steps[dim], lanes);
+    passes.push_back(FoldOrScan(dim, space.axes[dim], static_cast<double>(run)));
+  }
+  if (!space.axes[kWidth].IsIdentity()) {
+    const Pass width = WidthPass(space, reducer);
+    if (width.method == Method::kFold && !passes.empty() && passes.back().dim == kHeight &&
+        passes.back().method == Method::kFold &&
+        FoldsBetterAsPlane(space.axes[kHeight], space.axes[kWidth])) {
+      passes.back().method = Method::kFoldPlane;
+      passes.back().loads = width.loads * static_cast<double>(space.axes[kHeight].kernel);
+      passes.back().roundings = 4;
+    } else {
+      passes.push_back(width);
+    }
+  }
+  if (passes.empty()) passes.push_back({.dim = kWidth, .method = Method::kFold});
+  // An axis that grows goes last, or the tile in between could dwarf both input and output.
+  const auto grows = [&](const Pass& pass) {
+    return space.axes[pass.dim].out > 2 * space.axes[pass.dim].in;
+  };
+  for (auto pass = passes.end() - 1; pass != passes.begin(); --pass) {
+    if (grows(pass[-1])) std::rotate(pass - 1, pass, passes.end());
+  }
+  return passes;
+}
+
+}  // namespace poold

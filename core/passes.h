@@ -1,0 +1,52 @@
+// Chooses the order in which axes are reduced and the method for each.
+#ifndef POOLD_CORE_PASSES_H_
+#define POOLD_CORE_PASSES_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "core/kernels/kernels.h"
+#include "core/space.h"
+
+namespace poold {
+
+enum class Method {
+  kFold,       // visits every tap; vectors run along the axes inside this one
+  kFoldPlane,  // the same for height and width at once, where that saves a trip through scratch
+  kScan,       // van Herk's method, for windows much longer than their stride
+  kSlide,      // narrow pixels: vectors run along the padded row itself
+  kAcross,     // single lanes and long strides: each window is reduced across a vector's lanes
+};
+
+// One step in growing a long window from short ones: `count` windows of the step before, `distance`
+// taps apart. If `extends`, it is instead that window and the one tap of the row just after it.
+struct Level {
+  int64_t count;
+  int64_t distance;
+  bool extends = false;
+};
+
+struct Pass {
+  Dim dim;
+  Method method;
+  std::vector<Level> levels{};  // kSlide only; the last one applies the stride
+  double loads = 0;             // an estimate, in vector loads per output lane
+  int roundings = 0;            // a bound on a float sum's error, in units of 2^-24
+};
+
+using Passes = absl::InlinedVector<Pass, kMaxSpatialAxes>;
+
+// Returns at least one pass.
+Passes ChoosePasses(const Space& space, const kernels::Reducer& reducer);
+
+// The size of a tile of `outputs` after `pass`, given its size `before`.
+inline Sizes SizeAfter(const Pass& pass, Sizes before, const Sizes& outputs) {
+  before[pass.dim] = outputs[pass.dim];
+  if (pass.method == Method::kFoldPlane) before[kWidth] = outputs[kWidth];
+  return before;
+}
+
+}  // namespace poold
+
+#endif  // POOLD_CORE_PASSES_H_

@@ -1,0 +1,276 @@
+#include "core/reduction.h"
+
+#include <algorithm>
+
+#include "core/divisors.h"
+
+namespace poold {
+namespace {
+
+constexpr int64_t kIndexBytes = sizeof(int64_t);
+
+int64_t DivisorBytes(const kernels::Reducer& reducer) {
+  return reducer.lane_bytes <= 4 ? sizeof(float) : sizeof(double);
+}
+
+// `data` holds the element at the corner of the whole array.
+Region PartOf(std::byte* data, const Sizes& steps, int64_t unit, const Box& box) {
+  Region region{data, SizesOf(box), steps, nullptr};
+  for (int64_t& step : region.steps) step *= unit;
+  region.data += Dot(CornerOf(box), region.steps);
+  return region;
+}
+
+}  // namespace
+
+// Takes the tiles of one task through one pipeline.
+class Reduction::Runner {
+ public:
+  Runner(const Reduction& reduction, const Pipeline& pipeline, const Outputs& outputs,
+         std::byte* scratch)
+      : owner_(reduction),
+        space_(reduction.space_),
+        pipeline_(pipeline),
+        arithmetic_(pipeline.arithmetic),
+        lane_bytes_(arithmetic_.reducer->lane_bytes),
+        outputs_(outputs),
+        scratch_(scratch),
+        reducer_(space_, pipeline.passes, *arithmetic_.reducer, pipeline.reducer_scratch, scratch),
+        divisors_(space_, DivisorBytes(*arithmetic_.reducer), scratch + pipeline.divisors) {}
+
+  // Returns false if the tile needs the safer pipeline. `input` holds the inputs of `task`.
+  bool Run(const Task& task, Region input, const Box& tile, std::byte* workspace) {
+    Box inputs = space_.InputsOf(tile);
+    const int64_t origin = Dot(CornerOf(inputs), space_.in_steps);
+    for (int dim = 0; dim < kDims; ++dim) {
+      const Range limit = task.inputs[dim];
+      inputs[dim] = {std::max(inputs[dim].begin, limit.begin),
+                     std::min(inputs[dim].end, limit.end)};
+      input.data += (inputs[dim].begin - limit.begin) * input.steps[dim];
+      input.size[dim] = inputs[dim].size();
+    }
+    if (arithmetic_.lift != nullptr && !Lift(inputs, origin, input)) return false;
+    if (!owner_.sliced()) {
+      const Region results = ResultsOf(tile);
+      reducer_.Reduce(input, inputs, results, tile);
+      return Finish(results, tile, origin);
+    }
+    const Region partials = owner_.Partials(tile, task.slice, workspace);
+    if (&pipeline_ == &owner_.last_resort()) {
+      reducer_.Reduce(input, inputs, partials, tile);
+      return true;
+    }
+    const Region results = ResultsOf(tile);
+    reducer_.Reduce(input, inputs, results, tile);
+    bool trusted = true;
+    ForEachRun(
+        results.size, partials.steps, [&](const Sizes& index, int64_t earlier, int64_t count) {
+          trusted &= arithmetic_.promote({results.data + earlier * lane_bytes_,
+                                          partials.data + Dot(index, partials.steps), count});
+        });
+    return trusted;
+  }
+
+  void Clear(const Region& partials) const { reducer_.Combine(partials, 0, 0, partials); }
+
+  void Merge(const Box& tile, std::byte* workspace) {
+    const Region results = ResultsOf(tile);
+    reducer_.Combine(owner_.Partials(tile, 0, workspace), owner_.tiling_->slices(),
+                     Volume(space_.out) * lane_bytes_, results);
+    Finish(results, tile, Dot(CornerOf(space_.InputsOf(tile)), space_.in_steps));
+  }
+
+ private:
+  // Replaces `input` with its accumulators.
+  bool Lift(const Box& inputs, int64_t origin, Region& input) const {
+    Region lifted = Region::Dense(scratch_ + pipeline_.lifted, input.size, lane_bytes_);
+    lifted.end += 2 * kernels::kMaxVectorBytes;
+    const int64_t corner = Dot(CornerOf(inputs), space_.in_steps) - origin;
+    bool trusted = true;
+    ForEachRun(input.size, space_.in_steps,
+               [&](const Sizes& index, int64_t earlier, int64_t count) {
+                 trusted &= arithmetic_.lift({.src = input.data + Dot(index, input.steps),
+                                              .dst = lifted.data + earlier * lane_bytes_,
+                                              .count = count,
+                                              .parameter = owner_.parameter_,
+                                              .position = corner + Dot(index, space_.in_steps)});
+               });
+    input = lifted;
+    return trusted;
+  }
+
+  int64_t OutputOffset(const Box& tile) const {
+    return Dot(CornerOf(tile), space_.out_steps) - outputs_.first;
+  }
+
+  // Accumulators that need no finishing go straight to y.
+  Region ResultsOf(const Box& tile) const {
+    if (arithmetic_.finish != nullptr) {
+      return Region::Dense(scratch_ + pipeline_.reduced, SizesOf(tile), lane_bytes_);
+    }
+    return {outputs_.y + OutputOffset(tile) * lane_bytes_, SizesOf(tile),
+            DenseSteps(space_.out, lane_bytes_), nullptr};
+  }
+
+  bool Finish(const Region& results, const Box& tile, int64_t origin) {
+    if (arithmetic_.finish == nullptr) return true;
+    if (owner_.divides_) divisors_.Prepare(tile);
+    const int64_t corner = OutputOffset(tile);
+    bool trusted = true;
+    ForEachRun(
+        results.size, space_.out_steps, [&](const Sizes& index, int64_t earlier, int64_t count) {
+          const int64_t offset = corner + Dot(index, space_.out_steps);
+          const kernels::MapArgs args{
+              .src = results.data + earlier * lane_bytes_,
+              .dst = outputs_.y != nullptr ? outputs_.y + offset * owner_.element_bytes_
+                                           : scratch_ + pipeline_.discarded,
+              .count = count,
+              .parameter = owner_.parameter_,
+              .divisors = divisors_.From(earlier),
+              .divisor = divisors_.uniform(),
+              .position = origin,
+              .winners = owner_.finds_winners_ ? outputs_.winners + offset * kIndexBytes : nullptr};
+          trusted &= arithmetic_.finish(args);
+          if (!owner_.digits_.empty()) owner_.renumber_(args.winners, count, owner_.digits_);
+        });
+    return trusted;
+  }
+
+  const Reduction& owner_;
+  const Space& space_;
+  const Pipeline& pipeline_;
+  const kernels::Arithmetic& arithmetic_;
+  const int64_t lane_bytes_;
+  const Outputs& outputs_;
+  std::byte* const scratch_;
+  TileReducer reducer_;
+  Divisors divisors_;
+};
+
+Reduction::Reduction(const Problem& problem, int64_t held_input_bytes)
+    : space_(problem),
+      element_bytes_(SizeOf(problem.x.dtype)),
+      finds_winners_(problem.spec.indices || problem.spec.op == Operation::kMaxGrad),
+      divides_(problem.spec.op == Operation::kAverage) {
+  if (finds_winners_) {
+    AdoptWinnerKeys(problem.x.dtype, held_input_bytes);
+  } else {
+    Adopt(ChooseStrategy(problem, space_), held_input_bytes);
+  }
+  if (problem.spec.indices) {
+    digits_ = DigitsOf(problem);
+    renumber_ = kernels::RenumberKernel();
+  }
+  scratch_bytes_ = std::max(LayOutScratch(fast_), safe_ ? LayOutScratch(*safe_) : 0);
+  const Sizes inputs = tiling_->SlicedInputs(space_, tiling_->task_outputs());
+  gathered_ = Reserve(scratch_bytes_, Volume(inputs) * element_bytes_);
+}
+
+void Reduction::Adopt(const Strategy& strategy, int64_t held_input_bytes) {
+  parameter_ = strategy.parameter;
+  fast_ = {strategy.fast, ChoosePasses(space_, *strategy.fast.reducer)};
+  if (strategy.safe)
+    safe_ = Pipeline{*strategy.safe, ChoosePasses(space_, *strategy.safe->reducer)};
+  tiling_.emplace(space_, fast_.passes,
+                  Tiling::Costs{.input_bytes = element_bytes_,
+                                .output_bytes = element_bytes_ + (finds_winners_ ? kIndexBytes : 0),
+                                .lane_bytes = strategy.fast.reducer->lane_bytes,
+                                .lifts = strategy.fast.lift != nullptr,
+                                .finishes = strategy.fast.finish != nullptr,
+                                .held_input_bytes = held_input_bytes});
+}
+
+// Takes the narrowest keys that can tell the positions of a tile apart.
+void Reduction::AdoptWinnerKeys(DataType dtype, int64_t held_input_bytes) {
+  for (int64_t key_bytes = std::max<int64_t>(4, 2 * element_bytes_);; key_bytes *= 2) {
+    Adopt({kernels::WinnerArithmetic(dtype, key_bytes)}, held_input_bytes);
+    Sizes last = space_.InputSizes(tiling_->tile_outputs());
+    for (int64_t& size : last) --size;
+    if (key_bytes == 16 || Dot(last, space_.in_steps) + 1 < int64_t{1} << (4 * key_bytes - 1))
+      return;
+  }
+}
+
+int64_t Reduction::LayOutScratch(Pipeline& pipeline) const {
+  const kernels::Arithmetic& arithmetic = pipeline.arithmetic;
+  const int64_t lane_bytes = arithmetic.reducer->lane_bytes;
+  const Sizes& outputs = tiling_->tile_outputs();
+  const Sizes inputs = tiling_->SlicedInputs(space_, outputs);
+  pipeline.reducer_scratch = {space_, pipeline.passes, *arithmetic.reducer, inputs, outputs};
+  int64_t bytes = pipeline.reducer_scratch.bytes;
+  if (arithmetic.lift != nullptr) {
+    pipeline.lifted = Reserve(bytes, Volume(inputs) * lane_bytes + 2 * kernels::kMaxVectorBytes);
+  }
+  if (arithmetic.finish != nullptr) pipeline.reduced = Reserve(bytes, Volume(outputs) * lane_bytes);
+  if (divides_)
+    pipeline.divisors = Reserve(bytes, Volume(outputs) * DivisorBytes(*arithmetic.reducer));
+  if (finds_winners_) pipeline.discarded = Reserve(bytes, Volume(outputs) * element_bytes_);
+  return bytes;
+}
+
+Region Reduction::InputOf(const Task& task, const Rope& x, std::byte* scratch) const {
+  Sizes steps = space_.in_steps;
+  for (int64_t& step : steps) step *= element_bytes_;
+  const Range span = SpanOf(task.inputs, steps);
+  const Sizes size = SizesOf(task.inputs);
+  if (const Bytes piece = x.From(span.begin); std::ssize(piece) >= span.size()) {
+    return {const_cast<std::byte*>(piece.data()), size, steps, piece.data() + piece.size()};
+  }
+  const Region gathered = Region::Dense(scratch + gathered_, size, element_bytes_);
+  ForEachRun(size, steps, [&](const Sizes& index, int64_t earlier, int64_t count) {
+    const int64_t begin = span.begin + Dot(index, steps);
+    x.CopyTo({begin, begin + count * element_bytes_}, gathered.data + earlier * element_bytes_);
+  });
+  return gathered;
+}
+
+Region Reduction::Partials(const Box& outputs, int64_t slice, std::byte* workspace) const {
+  const int64_t lane_bytes = last_resort().arithmetic.reducer->lane_bytes;
+  return PartOf(workspace + slice * Volume(space_.out) * lane_bytes, space_.out_steps, lane_bytes,
+                outputs);
+}
+
+void Reduction::RunTask(int64_t index, const Rope& x, const Outputs& outputs, std::byte* workspace,
+                        std::byte* scratch) const {
+  const Task task = tiling_->TaskAt(space_, index);
+  if (Volume(SizesOf(task.inputs)) == 0) {
+    return Runner(*this, last_resort(), outputs, scratch)
+        .Clear(Partials(task.outputs, task.slice, workspace));
+  }
+  const Region input = InputOf(task, x, scratch);
+  std::optional<Runner> runner(std::in_place, *this, fast_, outputs, scratch);
+  tiling_->ForEachTile(task.outputs, [&](const Box& tile) {
+    if (runner->Run(task, input, tile, workspace)) return;
+    // Such data tends to go on, so the rest of the task stays with the safer pipeline.
+    runner.emplace(*this, last_resort(), outputs, scratch).Run(task, input, tile, workspace);
+  });
+}
+
+void Reduction::RunMerge(int64_t index, const Outputs& outputs, std::byte* workspace,
+                         std::byte* scratch) const {
+  Runner runner(*this, last_resort(), outputs, scratch);
+  tiling_->ForEachTile(tiling_->OutputBoxAt(space_, index),
+                       [&](const Box& tile) { runner.Merge(tile, workspace); });
+}
+
+int64_t Reduction::workspace_bytes() const {
+  if (!sliced()) return 0;
+  return tiling_->slices() * Volume(space_.out) * last_resort().arithmetic.reducer->lane_bytes;
+}
+
+double Reduction::work() const {
+  const Sizes& outputs = tiling_->task_outputs();
+  Sizes size = tiling_->SlicedInputs(space_, outputs);
+  auto work = static_cast<double>(Volume(size)) *
+              static_cast<double>(element_bytes_ + fast_.arithmetic.lift_cost);
+  // A vector load from the cache takes about as long as 8 bytes do from memory.
+  for (const Pass& pass : fast_.passes) {
+    size = SizeAfter(pass, size, outputs);
+    work += static_cast<double>(Volume(size)) * pass.loads * 8;
+  }
+  work += static_cast<double>(Volume(size)) *
+          static_cast<double>(element_bytes_ + fast_.arithmetic.lift_cost);
+  return work * static_cast<double>(tasks());
+}
+
+}  // namespace poold

@@ -1,0 +1,209 @@
+#include "core/tiling.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace poold {
+namespace {
+
+int64_t Tune(const char* name, int64_t value) {
+  const char* text = getenv(name);
+  return text ? atoll(text) : value;
+}
+
+const int64_t kSmallestTaskBytes = 32 << 10;
+const int64_t kTaskBytes = Tune("T_TASK", 256 << 10);
+const int64_t kLevel1Bytes = Tune("T_L1", 16 << 10);
+const int64_t kLevel2Bytes = Tune("T_L2", 128 << 10);
+constexpr int64_t kFewestTapsPerSlice = 64;
+
+// Neighbouring boxes both read the inputs that their windows share. A box that is `ratio` times
+// that overlap repeats about one part in `ratio`.
+int64_t LeastExtent(const Axis& axis, int64_t ratio) {
+  return std::max<int64_t>(1, std::min(axis.Overlap(), axis.out) * ratio);
+}
+
+// Shrinks the outermost dimensions first, none below `least`, until `bytes(size) <= limit`.
+template <class Bytes>
+void Shrink(Sizes& size, const Sizes& least, int64_t limit, Bytes bytes) {
+  for (int dim = 0; dim < kDims && bytes(size) > limit; ++dim) {
+    const int64_t whole = size[dim];
+    int64_t fits = std::min(least[dim], whole);
+    for (int64_t too_large = whole; too_large - fits > 1;) {
+      size[dim] = fits + (too_large - fits) / 2;
+      (bytes(size) <= limit ? fits : too_large) = size[dim];
+    }
+    // Equal parts; of channels, in whole vectors.
+    const int64_t unit = dim == kInner ? 32 : 1;
+    size[dim] = std::min(whole, CeilDiv(CeilDiv(whole, CeilDiv(whole, fits)), unit) * unit);
+    if (fits > least[dim]) return;
+  }
+}
+
+// Runs shorter than these would waste the prefetchers, or lanes.
+Sizes LeastSizes(const Space& space, int64_t ratio, int64_t element_bytes, int64_t row_bytes,
+                 int64_t pixel_bytes) {
+  const Axis& width = space.axes[kWidth];
+  const int64_t input_per_output =
+      space.out[kInner] * element_bytes * std::max<int64_t>(1, width.in / width.out);
+  return {1, LeastExtent(space.axes[kDepth], ratio), LeastExtent(space.axes[kHeight], ratio),
+          std::max(LeastExtent(width, ratio), row_bytes / input_per_output),
+          pixel_bytes / element_bytes};
+}
+
+// The outermost axis that is pooled.
+Dim LeadOf(const Space& space) {
+  int dim = kDepth;
+  while (dim < kInner && space.axes[dim].IsIdentity()) ++dim;
+  return static_cast<Dim>(dim);
+}
+
+// The span of a box of `size` that takes all of the axes inside `lead`.
+int64_t RowElements(const Sizes& size, const Sizes& steps, Dim lead) {
+  return (size[kOuter] - 1) * steps[kOuter] + size[lead] * steps[lead];
+}
+
+}  // namespace
+
+Tiling::Tiling(const Space& space, const Passes& passes, const Costs& costs) : task_(space.out) {
+  CutTasks(space, costs);
+  for (int dim = 0; dim < kDims; ++dim) counts_[dim] = CeilDiv(space.out[dim], task_[dim]);
+  SliceWindows(space, costs);
+  CutTiles(space, passes, costs);
+}
+
+void Tiling::CutTasks(const Space& space, const Costs& costs) {
+  const auto bytes = [&](const Sizes& size) {
+    return Volume(space.InputSizes(size)) * costs.input_bytes + Volume(size) * costs.output_bytes;
+  };
+  const int64_t target = std::clamp(bytes(task_) / 8, kSmallestTaskBytes, kTaskBytes);
+  // The larger a task would be, the more repeated work a cut is worth.
+  for (const auto& [ratio, limit] :
+       {std::pair{8, target}, {3, 4 * kTaskBytes}, {1, 64 * kTaskBytes}}) {
+    Shrink(task_, LeastSizes(space, ratio, costs.input_bytes, 4096, 4096), limit, bytes);
+  }
+  const Dim lead = LeadOf(space);
+  Sizes least = task_;
+  least[kOuter] = least[lead] = 1;
+  Shrink(task_, least, costs.held_input_bytes, [&](const Sizes& size) {
+    return RowElements(space.InputSizes(size), space.in_steps, lead) * costs.input_bytes;
+  });
+}
+
+void Tiling::SliceWindows(const Space& space, const Costs& costs) {
+  const Sizes inputs = space.InputSizes(task_);
+  const int64_t bytes = Volume(inputs) * costs.input_bytes;
+  if (bytes <= 2 * kTaskBytes) return;
+  Sizes taps{1, 1, 1, 1, 1};
+  for (int dim = kDepth; dim <= kWidth; ++dim) {
+    // Slices of overlapping windows would leave more partial results than there are inputs.
+    const Axis& axis = space.axes[dim];
+    if (task_[dim] == 1 && axis.Overlap() <= 1) taps[dim] = std::min(axis.kernel, inputs[dim]);
+  }
+  int64_t wanted = std::min(CeilDiv(bytes, kTaskBytes), Volume(taps) / kFewestTapsPerSlice);
+  for (int dim = kDepth; dim <= kWidth && wanted > 1; ++dim) {
+    slices_[dim] = std::min(wanted, taps[dim]);
+    wanted /= slices_[dim];
+  }
+}
+
+void Tiling::CutTiles(const Space& space, const Passes& passes, const Costs& costs) {
+  const auto scratch = [&](const Sizes& outputs) {
+    Sizes size = SlicedInputs(space, outputs);
+    int64_t lanes = costs.lifts ? Volume(size) : 0;
+    for (const Pass& pass : passes) {
+      if (pass.method == Method::kSlide) {
+        const Axis& axis = space.axes[kWidth];
+        const bool copies =
+            pass.levels.size() > 1 || axis.WholeWindowsIn({0, axis.in}).size() < axis.out;
+        if (copies)
+          lanes += Volume(size) *
+                   std::min<int64_t>(std::ssize(pass.levels) - (&pass == &passes[0] ? 0 : 1), 2);
+      }
+      size = SizeAfter(pass, size, outputs);
+      if (&pass != &passes.back() || costs.finishes) lanes += Volume(size);
+    }
+    return lanes * costs.lane_bytes;
+  };
+  const auto least = [&](int64_t ratio, int64_t row_bytes, int64_t pixel_bytes) {
+    Sizes sizes = LeastSizes(space, ratio, costs.lane_bytes, row_bytes, pixel_bytes);
+    // A first fold straight from the input repeats no work, however its axis is cut.
+    const Pass& first = passes[0];
+    if (!costs.lifts && first.method == Method::kFold && first.dim != kWidth) sizes[first.dim] = 1;
+    return sizes;
+  };
+  tile_ = task_;
+  Shrink(tile_, least(8, kLevel1Bytes / 2, kLevel1Bytes), kLevel1Bytes, scratch);
+  Shrink(tile_, least(4, 1024, 256), kLevel2Bytes, scratch);
+}
+
+Sizes Tiling::SlicedInputs(const Space& space, const Sizes& outputs) const {
+  Sizes inputs = space.InputSizes(outputs);
+  for (int dim = kDepth; dim <= kWidth; ++dim) inputs[dim] = CeilDiv(inputs[dim], slices_[dim]);
+  return inputs;
+}
+
+Range Tiling::OutputsAt(const Space& space, int dim, int64_t index) const {
+  return {index * task_[dim], std::min((index + 1) * task_[dim], space.out[dim])};
+}
+
+Box Tiling::OutputBoxAt(const Space& space, int64_t index) const {
+  Box box;
+  for (int dim = kInner; dim >= 0; index /= counts_[dim--]) {
+    box[dim] = OutputsAt(space, dim, index % counts_[dim]);
+  }
+  return box;
+}
+
+TaskRows Tiling::Rows(const Space& space) const {
+  const Dim lead = LeadOf(space);
+  // Overlapping windows are read again, slices and all.
+  const Sizes inputs = space.axes[lead].Overlap() > 0 && counts_[lead] > 1
+                           ? space.InputSizes(task_)
+                           : SlicedInputs(space, task_);
+  return {counts_[kOuter] * counts_[lead] * slices_[lead],
+          RowElements(inputs, space.in_steps, lead), RowElements(task_, space.out_steps, lead)};
+}
+
+TaskRow Tiling::RowAt(const Space& space, int64_t index) const {
+  const Dim lead = LeadOf(space);
+  const int64_t width = tasks() / (counts_[kOuter] * counts_[lead] * slices_[lead]);
+  const auto span = [&](const Box& box, const Sizes& steps) {
+    const int64_t begin = box[kOuter].begin * steps[kOuter] + box[lead].begin * steps[lead];
+    return Range{begin, begin + RowElements(SizesOf(box), steps, lead)};
+  };
+  const auto inputs_from = [&](int64_t row) {
+    if (row * width >= tasks()) return space.out[kOuter] * space.in_steps[kOuter];
+    return span(TaskAt(space, row * width).inputs, space.in_steps).begin;
+  };
+  const Task first = TaskAt(space, index * width);
+  const int64_t next_window = (index / slices_[lead] + 1) * slices_[lead];
+  return {.tasks = {index * width, (index + 1) * width},
+          .input_end = span(first.inputs, space.in_steps).end,
+          .keep_from = std::min(inputs_from(index + 1), inputs_from(next_window)),
+          .output = slices() > 1 ? Range{} : span(first.outputs, space.out_steps)};
+}
+
+Task Tiling::TaskAt(const Space& space, int64_t index) const {
+  const auto take = [&](int64_t count) {
+    return count == 1 ? 0 : std::exchange(index, index / count) % count;
+  };
+  Task task{};
+  int64_t inner_slices = 1;
+  for (int dim = kInner; dim >= 0; --dim) {
+    const int64_t slice = take(slices_[dim]);
+    task.outputs[dim] = OutputsAt(space, dim, take(counts_[dim]));
+    Range& inputs = task.inputs[dim] = space.axes[dim].InputsOf(task.outputs[dim]);
+    if (slices_[dim] == 1) continue;
+    // A window at an edge is shorter, so that some of its slices may be empty.
+    const auto cut = [&, whole = inputs](int64_t i) {
+      return whole.begin + static_cast<int64_t>(Int128{whole.size()} * i / slices_[dim]);
+    };
+    inputs = {cut(slice), cut(slice + 1)};
+    task.slice += slice * inner_slices;
+    inner_slices *= slices_[dim];
+  }
+  return task;
+}
+
+}  // namespace poold
