@@ -1,0 +1,33 @@
+// The search for the highest rate that passes.
+#ifndef POOLD_CLIENT_POOLCTL_LOAD_SWEEP_H_
+#define POOLD_CLIENT_POOLCTL_LOAD_SWEEP_H_
+
+#include <cmath>
+#include <optional>
+
+namespace poold::ctl {
+
+// Doubles or halves the rate until it has seen a pass and a failure, then bisects between them.
+class RateSearch {
+ public:
+  explicit RateSearch(double first_rate) : rate_(first_rate) {}
+
+  // The rate to try next.
+  double rate() const { return rate_; }
+  // Whether the best rate is known to within 5%.
+  bool done() const { return passed_ && failed_ && *failed_ <= *passed_ * 1.05; }
+
+  void Record(bool passed) {
+    (passed ? passed_ : failed_) = rate_;
+    rate_ = passed_ && failed_ ? std::sqrt(*passed_ * *failed_) : passed ? rate_ * 2 : rate_ / 2;
+  }
+
+ private:
+  double rate_;
+  std::optional<double> passed_;
+  std::optional<double> failed_;
+};
+
+}  // namespace poold::ctl
+
+#endif  // POOLD_CLIENT_POOLCTL_LOAD_SWEEP_H_
