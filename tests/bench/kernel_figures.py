@@ -76,7 +76,10 @@ def _thread_figures(rows: list[Row], threads: int) -> list[Figure]:
     figures = []
     if shares:
         mean = geometric_mean(shares.values())
-        figures.append(Figure(f"{name}, from 3 MB", mean, f"mean of {len(shares)} rows", 0.85))
+        # Near 1 on a busy machine, where this figure says nothing.
+        floor_gain = geometric_mean(gain(row, "floor") for row in large)
+        detail = f"mean of {len(shares)} rows; the floor's speed-up is {number(floor_gain)}"
+        figures.append(Figure(f"{name}, from 3 MB", mean, detail, at_least=0.85))
     return [
         *figures,
         *_worst(f"{name}, worst row", shares, at_least=0.85),

@@ -14,6 +14,9 @@ namespace poold::bench {
 // One run of a contender on buffers made beforehand.
 using Call = std::function<void()>;
 
+// A call this slow gains nothing from warm caches, and is timed once.
+inline constexpr double kSlowSeconds = 0.2;
+
 inline double Median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
@@ -23,8 +26,6 @@ inline double Median(std::vector<double> values) {
 inline double MedianMicroseconds(const Call& call, double seconds) {
   // Quick calls are timed in groups this long, so that reading the clock costs nothing.
   constexpr double kGroupSeconds = 20e-6;
-  // A call this slow gains nothing from warm caches, and is timed once.
-  constexpr double kSlowSeconds = 0.2;
   const auto time_group = [&](int64_t calls) {
     const auto start = std::chrono::steady_clock::now();
     for (int64_t i = 0; i < calls; ++i) call();
@@ -55,7 +56,7 @@ inline size_t Quickest(std::span<const Call> calls) {
   for (int round = 0; round < 3; ++round) {
     const double leader = std::ranges::min(best);
     for (size_t i = 0; i < calls.size(); ++i) {
-      if (best[i] > 3 * leader) continue;
+      if (round > 0 && best[i] > std::min(3 * leader, kSlowSeconds * 1e6)) continue;
       best[i] = std::min(best[i], MedianMicroseconds(calls[i], 0.001));
     }
   }
