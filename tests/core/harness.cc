@@ -33,9 +33,9 @@ class GuardedBuffer {
     bytes_ = {begin_ + offsets[placement], size};
   }
   // A read-only copy.
-  GuardedBuffer(const std::optional<Tensor>& input, Placement placement)
-      : GuardedBuffer(input ? input->data().size() : 0, placement) {
-    if (input) std::copy_n(input->data().data(), bytes_.size(), bytes_.data());
+  GuardedBuffer(const Tensor& input, Placement placement)
+      : GuardedBuffer(input.data().size(), placement) {
+    std::copy_n(input.data().data(), bytes_.size(), bytes_.data());
     mprotect(begin_, room_, PROT_READ);
   }
   GuardedBuffer(const GuardedBuffer&) = delete;
@@ -72,18 +72,22 @@ absl::StatusOr<Result> RunGuarded(const Case& c, Placement placement) {
   if (!plan.ok()) return plan.status();
   const TensorDesc indices_desc{DataType::kInt64, plan->output().shape};
   const GuardedBuffer x(c.x, placement);
-  const GuardedBuffer indices(c.indices, placement);
-  const GuardedBuffer grad(c.grad, placement);
   const GuardedBuffer y(plan->output().bytes(), placement);
-  const GuardedBuffer y_indices(ReturnsIndices(c.spec) ? indices_desc.bytes() : 0, placement);
-  const absl::Status status =
-      plan->Run({x.bytes(), indices.bytes(), grad.bytes(), y.bytes(), y_indices.bytes()});
-  if (!y.PatternIsIntact() || !y_indices.PatternIsIntact()) {
+  Buffers buffers{.x = x.bytes(), .y = y.bytes()};
+  // No operation has more than one further buffer.
+  std::optional<GuardedBuffer> third;
+  if (c.indices) buffers.indices = third.emplace(*c.indices, placement).bytes();
+  if (c.grad) buffers.grad = third.emplace(*c.grad, placement).bytes();
+  if (ReturnsIndices(c.spec)) {
+    buffers.y_indices = third.emplace(indices_desc.bytes(), placement).bytes();
+  }
+  const absl::Status status = plan->Run(buffers);
+  if (!y.PatternIsIntact() || (third && !third->PatternIsIntact())) {
     return absl::DataLossError("the run wrote outside its outputs");
   }
   if (!status.ok()) return status;
   Result result{y.ToTensor(plan->output())};
-  if (ReturnsIndices(c.spec)) result.indices = y_indices.ToTensor(indices_desc);
+  if (ReturnsIndices(c.spec)) result.indices = third->ToTensor(indices_desc);
   return result;
 }
 

@@ -64,6 +64,11 @@ TEST_P(RandomTest, LargeMatchesReference) {
   ForEachCase(1, {.size = Size::kLarge}, ExpectMatchesReference);
 }
 
+// One such window is more than one task's work.
+TEST_P(RandomTest, VastWindowsMatchReference) {
+  ForEachCase(1, {.size = Size::kLarge, .vast_windows = true}, ExpectMatchesReference);
+}
+
 TEST_P(RandomTest, LayoutsAgree) {
   ForEachCase(4, {.size = Size::kMedium}, [](const Case& c) {
     const Case other = InOtherLayout(c);

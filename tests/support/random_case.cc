@@ -36,6 +36,7 @@ Planes RandomPlanes(Layout layout, int64_t elements, const CaseOptions& options,
                       : random.Pick({7, 8, 15, 16, 17, 19, 32, 33, 64, 67, 128, 257, 1000, 4099});
   if (batch * channels > elements) channels = random.Between(1, 5);
   if (random.OneIn(16)) batch = Scaled(1, std::max<int64_t>(1, elements / channels), random);
+  if (options.vast_windows) batch = std::min<int64_t>(batch, 2);
   if (options.single_plane) batch = channels = 1;
   Dims spatial(random.Pick({1, 2, 2, 2, 3, 3}));
   // Either about equal sides, or any split, which makes long rows and thin columns.
@@ -69,9 +70,14 @@ Slide CommonSlide(Random& random) {
   return {kernel, random.Pick<int64_t>({1, 2, 2, kernel}), 1, pad, pad};
 }
 
-Slide RandomSlide(int64_t n, Random& random) {
+Slide RandomSlide(int64_t n, bool vast, Random& random) {
   Slide slide;
-  switch (random.Between(0, 9)) {
+  switch (vast ? -1 : random.Between(0, 9)) {
+    case -1:
+      slide.dilation = random.Pick({1, 1, 1, 2, 3});
+      slide.kernel = 1 + random.Between(n / 3, n) / slide.dilation;
+      slide.stride = slide.kernel * slide.dilation / random.Pick({1, 1, 2}) + random.Between(1, 2);
+      break;
     case 0:
       return slide;
     case 1:
@@ -105,14 +111,14 @@ Slide RandomSlide(int64_t n, Random& random) {
   return slide;
 }
 
-Window RandomWindow(const Dims& spatial, Random& random) {
+Window RandomWindow(const Dims& spatial, bool vast, Random& random) {
   Window window{.auto_pad = random.OneIn(3) ? random.UpTo(AutoPad::kSameLower) : AutoPad::kExplicit,
                 .ceil_mode = random.OneIn(3)};
-  const bool common = random.OneIn(4);
-  const bool square = common || random.OneIn(4);
-  Slide slide = common ? CommonSlide(random) : RandomSlide(spatial.back(), random);
+  const bool common = !vast && random.OneIn(4);
+  const bool square = common || (!vast && random.OneIn(4));
+  Slide slide = common ? CommonSlide(random) : RandomSlide(spatial.back(), vast, random);
   for (const int64_t n : spatial) {
-    if (!square) slide = RandomSlide(n, random);
+    if (!square) slide = RandomSlide(n, vast, random);
     window.kernel.push_back(slide.kernel);
     window.strides.push_back(slide.stride);
     window.dilations.push_back(slide.dilation);
@@ -211,12 +217,12 @@ Case RandomCase(uint64_t seed, const CaseOptions& options) {
     const Planes planes = RandomPlanes(spec.layout, elements, options, random);
     TensorDesc x{dtype, planes.Shape()};
     if (options.size != Size::kTiny && x.elements() < budget.least_elements) continue;
-    if (random.OneIn(14)) {
+    if (!options.vast_windows && random.OneIn(14)) {
       spec.window = GlobalWindow{};
-    } else if (random.OneIn(8)) {
+    } else if (!options.vast_windows && random.OneIn(8)) {
       spec.window = RandomAdaptive(planes.spatial, random);
     } else {
-      spec.window = RandomWindow(planes.spatial, random);
+      spec.window = RandomWindow(planes.spatial, options.vast_windows, random);
     }
     AddRandomOptions(dtype, spec, random);
     if (spec.op == Operation::kMaxUnpool) {

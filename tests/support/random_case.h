@@ -26,6 +26,8 @@ struct CaseOptions {
   std::optional<Flavor> flavor{};
   // One batch entry and one channel.
   bool single_plane = false;
+  // Sliding windows that each cover much of their plane.
+  bool vast_windows = false;
 };
 
 // The reference's work on the result is bounded: about 20 million taps at most.
