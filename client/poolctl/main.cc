@@ -71,7 +71,7 @@ void AddConnectionFlags(CLI::App& command, ConnectionFlags& flags) {
           "--max-message-size", [&](int64_t bytes) { flags.max_message_bytes = bytes; },
           "Largest message to send or take, such as 512MiB"))
       ->transform(CLI::AsSizeValue(true).description(""))
-      ->check(CLI::Range(int64_t{1}, int64_t{2} << 30).description(""))
+      ->check(CLI::Range(int64_t{1024}, int64_t{2} << 30).description(""))
       ->type_name("SIZE");
   const auto tls = [&flags]() -> TlsOptions& {
     return flags.tls ? *flags.tls : flags.tls.emplace();
@@ -181,8 +181,8 @@ void AddLoadFlags(CLI::App& command, SpecFlags& spec, LoadFlags& flags) {
       ->excludes(concurrency);
   auto* poisson = load.Flag("--poisson", schedule.poisson, "Open loop: random gaps between calls");
   auto* in_flight =
-      load.Add("--max-in-flight", "N", schedule.max_in_flight, ParseInteger<1, 100000>,
-               "Open loop: most calls open at once (default 1024)");
+      load.Add("--max-in-flight", "N", flags.max_in_flight, ParseInteger<1, 100000>,
+               "Open loop: most calls open at once (default 1024, fewer if they are large)");
   auto* duration = load.Add("--duration", "TIME", schedule.duration, ParseTime,
                             "Time to measure (default 10s; 3s per step of a sweep)");
   load.Add("--warmup", "TIME", schedule.warmup, ParseTimeOrZero, "Time before that (default 1s)");

@@ -66,6 +66,16 @@ absl::StatusOr<Traffic> Connect(const ConnectionFlags& connection, const LoadFla
   return traffic;
 }
 
+// Keeps the tensors of the open calls within about a gibibyte.
+int64_t DefaultMaxInFlight(const Traffic& traffic) {
+  int64_t most = Schedule().max_in_flight;
+  for (const auto& target : traffic.targets) {
+    const int64_t tensors = (int64_t{1} << 30) / std::max<int64_t>(target->tensor_bytes(), 1);
+    most = std::min(most, tensors / std::ssize(target->requests()));
+  }
+  return std::max<int64_t>(most, 4);
+}
+
 std::vector<std::string> Failures(const Measurement& run, const Thresholds& thresholds) {
   std::vector<std::string> failures;
   if (run.total.latency.count() == 0) failures.emplace_back("no call succeeded");
@@ -97,7 +107,7 @@ bool KeptUp(const Tally& total) {
   return (total.timely_calls + 1) * 10 >= total.latency.count() * 9;
 }
 
-void Sweep(Traffic& traffic, const LoadFlags& flags, Report& report) {
+void Sweep(Traffic& traffic, const LoadFlags& flags, Schedule schedule, Report& report) {
   Thresholds per_step = flags.thresholds;
   per_step.max_error_rate = per_step.max_error_rate.value_or(0);
   per_step.min_throughput.reset();
@@ -106,7 +116,6 @@ void Sweep(Traffic& traffic, const LoadFlags& flags, Report& report) {
     return DeferredSignal() != 0 || run.ErrorCount(kWrongAnswer) > 0;
   };
 
-  Schedule schedule = flags.schedule;
   if (!schedule.rate) {
     report.run = GenerateLoad(traffic, schedule);
     if (must_stop(report.run) || report.run.total.timely_calls == 0) return;
@@ -139,10 +148,11 @@ void Sweep(Traffic& traffic, const LoadFlags& flags, Report& report) {
 absl::StatusOr<bool> RunLoad(const ConnectionFlags& connection, const SpecFlags& spec,
                              const LoadFlags& flags) {
   KeepFreedMemory();
-  Report report{.server = connection.server,
-                .batch = flags.target.batch,
-                .connections = flags.client.connections,
-                .shared_memory = flags.target.shared_memory};
+  Report report;
+  report.server = connection.server;
+  report.batch = flags.target.batch;
+  report.connections = flags.client.connections;
+  report.shared_memory = flags.target.shared_memory;
   POOLD_ASSIGN_OR_RETURN(report.workloads, ChooseWorkloads(spec, flags));
   // Opened first, so that a wrong path does not cost a whole run.
   std::vector<std::pair<std::unique_ptr<OutputFile>, decltype(&FormatJson)>> outputs;
@@ -157,11 +167,13 @@ absl::StatusOr<bool> RunLoad(const ConnectionFlags& connection, const SpecFlags&
   }
   POOLD_ASSIGN_OR_RETURN(Traffic traffic, Connect(connection, flags, report.workloads));
 
+  Schedule schedule = flags.schedule;
+  schedule.max_in_flight = flags.max_in_flight.value_or(DefaultMaxInFlight(traffic));
   DeferSignals();
   if (flags.sweep) {
-    Sweep(traffic, flags, report);
+    Sweep(traffic, flags, schedule, report);
   } else {
-    report.run = GenerateLoad(traffic, flags.schedule);
+    report.run = GenerateLoad(traffic, schedule);
   }
   report.interrupted = DeferredSignal() != 0;
   report.failures = Failures(report.run, flags.thresholds);

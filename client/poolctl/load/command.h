@@ -25,6 +25,7 @@ struct LoadFlags {
   ClientOptions client{.timeout = absl::Seconds(30), .max_attempts = 1};
   TargetOptions target;
   Schedule schedule;
+  std::optional<int64_t> max_in_flight;
   bool sweep = false;
   int sweep_steps = 12;
   Thresholds thresholds;

@@ -3,7 +3,6 @@
 #define POOLD_CLIENT_POOLCTL_LOAD_SWEEP_H_
 
 #include <cmath>
-#include <optional>
 
 namespace poold::ctl {
 
@@ -15,17 +14,18 @@ class RateSearch {
   // The rate to try next.
   double rate() const { return rate_; }
   // Whether the best rate is known to within 5%.
-  bool done() const { return passed_ && failed_ && *failed_ <= *passed_ * 1.05; }
+  bool done() const { return failed_ <= passed_ * 1.05; }
 
   void Record(bool passed) {
     (passed ? passed_ : failed_) = rate_;
-    rate_ = passed_ && failed_ ? std::sqrt(*passed_ * *failed_) : passed ? rate_ * 2 : rate_ / 2;
+    const bool bracketed = passed_ > 0 && std::isfinite(failed_);
+    rate_ = bracketed ? std::sqrt(passed_ * failed_) : rate_ * (passed ? 2 : 0.5);
   }
 
  private:
   double rate_;
-  std::optional<double> passed_;
-  std::optional<double> failed_;
+  double passed_ = 0;
+  double failed_ = INFINITY;
 };
 
 }  // namespace poold::ctl
