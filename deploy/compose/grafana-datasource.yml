@@ -1,0 +1,8 @@
+# Points the compose file's Grafana at its Prometheus.
+apiVersion: 1
+datasources:
+  - name: Prometheus
+    type: prometheus
+    access: proxy
+    url: http://prometheus:9090
+    isDefault: true
