@@ -85,6 +85,28 @@ TEST(NumericsTest, LongSumsDoNotDrift) {
   }
 }
 
+// Added one at a time to a float 1, each of the small terms would be lost.
+TEST(NumericsTest, SmallTermsAreNotAbsorbed) {
+  for (const Dims& kernel :
+       {Dims{24}, {200}, {24, 1}, {60, 2}, {13, 13}, {7, 7, 7}, {16, 16, 16}}) {
+    for (const Layout layout : kLayouts) {
+      const Planes planes(layout, 1, 16, kernel);
+      // They lie on the axes through the 1, so that no order of passes adds them to each other.
+      Reals values(16 * planes.size);
+      for (int64_t c = 0; c < 16; ++c) {
+        values[planes.Offset(0, c, 0)] = 1;
+        int64_t step = planes.size;
+        for (const int64_t k : kernel) {
+          step /= k;
+          for (int64_t j = 1; j < k; ++j) values[planes.Offset(0, c, j * step)] = 0x1.fp-25L;
+        }
+      }
+      ExpectMatchesReference(
+          {{kAverage, layout, Window{kernel}}, MakeTensor(kFloat32, planes.Shape(), values)});
+    }
+  }
+}
+
 TEST(NumericsTest, OneLargeValueLeavesNoTraceInLaterWindows) {
   for (const Layout layout : kLayouts) {
     const Planes planes(layout, 1, 2, {40, 90});
@@ -185,25 +207,34 @@ TEST(NumericsTest, IntegerSumsDoNotWrap) {
   }
 }
 
-TEST(NumericsTest, IntegerAveragesRoundTiesToEvenForEveryDivisor) {
-  for (const DataType dtype : kIntegerTypes) {
-    for (int64_t half = 1; half <= 50 && !HasFailure(); ++half) {
-      // Windows just under, at and just over each tie, from an even base and from an odd one.
-      Reals x;
-      Reals y;
-      for (const Real base : {Lowest(dtype), Lowest(dtype) + 1, Real{2}, Highest(dtype) - 1}) {
-        for (const int64_t raised : {half - 1, half, half + 1}) {
-          x.insert(x.end(), raised, base + 1);
-          x.insert(x.end(), 2 * half - raised, base);
-          const bool up = raised > half || (raised == half && std::fmod(base, 2) != 0);
-          y.push_back(base + (up ? 1 : 0));
-        }
-      }
-      const Window window{.kernel = {2 * half}, .strides = {2 * half}};
-      ExpectValues(
-          {{kAverage, Layout::kChannelsFirst, window}, MakeTensor(dtype, {1, 1, std::ssize(x)}, x)},
-          y);
+// Windows of `n` elements whose means lie at or just beside the ties above `base` and `base + 1`.
+void ExpectTiesGoToEven(DataType dtype, int64_t n, Real base) {
+  Reals x;
+  Reals y;
+  for (const Real low : {base, base + 1}) {
+    for (const int64_t raised : {(n - 1) / 2, n / 2, n / 2 + 1}) {
+      x.insert(x.end(), raised, low + 1);
+      x.insert(x.end(), n - raised, low);
+      const bool up = 2 * raised > n || (2 * raised == n && std::fmod(low, 2) != 0);
+      y.push_back(low + (up ? 1 : 0));
     }
+  }
+  const Window window{.kernel = {n}, .strides = {n}};
+  ExpectValues({{kAverage, Layout::kChannelsFirst, window}, MakeTensor(dtype, {1, 1, 6 * n}, x)},
+               y);
+}
+
+TEST(NumericsTest, IntegerAveragesRoundTiesToEven) {
+  for (const DataType dtype : kIntegerTypes) {
+    for (const int64_t n : {2, 3, 4, 6, 9, 14, 49, 60, 98, 127, 128, 129, 255, 361, 1001, 40'001}) {
+      for (const Real base : {Lowest(dtype), Real{2}, Highest(dtype) - 2}) {
+        ExpectTiesGoToEven(dtype, n, base);
+      }
+    }
+  }
+  // Around the sizes at which a double stops being exact.
+  for (int bits = 42; bits <= 55; ++bits) {
+    for (const int64_t n : {2, 3, 9, 49}) ExpectTiesGoToEven(kInt64, n, std::ldexp(-1.5L, bits));
   }
 }
 
