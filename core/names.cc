@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -95,6 +96,20 @@ std::string Quote(absl::string_view text) {
   constexpr size_t kLongest = 64;
   return absl::StrCat("\"", absl::CHexEscape(text.substr(0, kLongest)),
                       text.size() > kLongest ? "...\"" : "\"");
+}
+
+absl::StatusOr<int64_t> ParseBytes(absl::string_view text, absl::string_view field) {
+  const std::string lower = absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  absl::string_view number = lower;
+  absl::ConsumeSuffix(&number, "b");
+  const bool binary = absl::ConsumeSuffix(&number, "i");
+  const size_t power = number.empty() ? 0 : absl::string_view("kmgt").find(number.back()) + 1;
+  if (power > 0) number.remove_suffix(1);
+  if (double value = 0; absl::SimpleAtod(number, &value) && (power > 0 || !binary)) {
+    value *= std::pow(binary ? 1024 : 1000, power);
+    if (value >= 0 && value < 0x1p62) return std::llround(value);
+  }
+  return Invalid("%s is %s; give a size such as 512MiB or 2GiB", field, Quote(text));
 }
 
 std::string FormatBytes(int64_t bytes) {

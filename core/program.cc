@@ -11,14 +11,12 @@ namespace {
 
 // Leaves the planner's own arithmetic room below 2^63, and offsets exact as doubles.
 constexpr int64_t kMostElements = int64_t{1} << 44;
-// Each thread keeps this much scratch; larger needs are served task by task.
-constexpr int64_t kKeptScratchBytes = 1 << 20;
 // The time of placing one element, in the units of Program::work.
 constexpr double kScatterCost = 32;
 
 std::byte* ThreadScratch() {
   struct alignas(kernels::kMaxVectorBytes) Scratch {
-    std::byte bytes[kKeptScratchBytes];
+    std::byte bytes[Program::kKeptScratchBytes];
   };
   thread_local const auto scratch = std::make_unique_for_overwrite<Scratch>();
   return scratch->bytes;

@@ -19,6 +19,9 @@ class Reduction;
 // Immutable. The tasks of a phase may run in any order or at once, after those of the phase before.
 class Program {
  public:
+  // Each thread keeps this much scratch; larger needs are served task by task.
+  static constexpr int64_t kKeptScratchBytes = 1 << 20;
+
   // A stream passes `held_input_bytes`, to get tasks that need no more of x at once where their
   // windows allow.
   static absl::StatusOr<std::shared_ptr<const Program>> Create(

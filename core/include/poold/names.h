@@ -36,6 +36,10 @@ std::string FormatDims(std::span<const int64_t> dims);
 // Returns a caller's text in quotes, escaped and cut short, fit for a message or a log.
 std::string Quote(absl::string_view text);
 
+// Reads a size such as "4096", "512MiB", "1.5 GB" or, as Kubernetes writes them, "512Mi" and "1G".
+// Units with an "i" are powers of 1024, the others of 1000.
+absl::StatusOr<int64_t> ParseBytes(absl::string_view text, absl::string_view field);
+
 // Returns, for example, "256 MiB" or "1.5 GiB".
 std::string FormatBytes(int64_t bytes);
 
