@@ -1,0 +1,63 @@
+#include "server/memory_keeper.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/buffer_pool.h"
+#include "server/machine.h"
+
+namespace poold {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+constexpr int64_t kMostKept = 1024 * kMiB;
+constexpr std::chrono::seconds kKeepFor(5);
+
+}  // namespace
+
+MemoryKeeper::MemoryKeeper(int64_t budget, int threads) : budget_(budget), quota_("poold") {
+  // gRPC's read buffers come from malloc. Each arena keeps its own free space, so have few.
+  mallopt(M_ARENA_MAX, std::max(1, threads / 4));
+  mallopt(M_MMAP_THRESHOLD, 32 * kMiB);
+  mallopt(M_TOP_PAD, 64 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, static_cast<int>(std::min(budget + 64 * kMiB, kMostKept)));
+  Follow({});
+}
+
+void MemoryKeeper::Follow(const Admission::Usage& usage) {
+  // The excess is for what gRPC has taken in of calls that wait.
+  quota_.Resize(budget_ + budget_ / 8 + 16 * kMiB - usage.own);
+  // A call that is being read is charged for a result, which may well come from the pool.
+  BufferPool::Default().SetLimit(std::min(kMostKept, budget_ - (usage.charged + usage.own) / 2));
+}
+
+void MemoryKeeper::MakeRoom(int64_t bytes) const {
+  if (bytes > 0 && bytes < budget_ / 64) return;
+  const int64_t limit = budget_ + budget_ / 8 + 32 * kMiB;
+  if (PrivateResidentBytes() + bytes <= limit) return;
+  BufferPool::Default().Release();
+  if (PrivateResidentBytes() + bytes > limit) malloc_trim(0);
+}
+
+void MemoryKeeper::Tend(double received_bytes, bool contended) {
+  const auto now = std::chrono::steady_clock::now();
+  const double received = received_bytes - std::exchange(received_bytes_, received_bytes);
+  if (received > 0) {
+    last_busy_ = now;
+    trimmed_ = false;
+  }
+  BufferPool::Default().Release(kKeepFor);
+  if (!trimmed_ && now - last_busy_ > kKeepFor) {
+    trimmed_ = true;
+    malloc_trim(0);
+  }
+  MakeRoom(0);
+
+  const int64_t heap_bytes = contended ? static_cast<int64_t>(mallinfo2().uordblks) : 0;
+  if (!contended || heap_bytes > heap_bytes_ + kMiB / 2) last_arrival_ = now;
+  if (last_arrival_.load() == now || heap_bytes < heap_bytes_) heap_bytes_ = heap_bytes;
+}
+
+}  // namespace poold

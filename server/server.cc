@@ -1,0 +1,138 @@
+#include "server/server.h"
+
+#include <csignal>
+#include <exception>
+#include <optional>
+
+#include "absl/strings/str_replace.h"
+#include "core/buffer_pool.h"
+#include "grpcpp/ext/proto_server_reflection_plugin.h"
+#include "prometheus/exposer.h"
+#include "proto/tls.h"
+#include "server/listener.h"
+#include "server/log.h"
+
+namespace poold {
+namespace {
+
+constexpr int kLargestHealthRequest = 4 << 10;
+
+sigset_t StopSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  return signals;
+}
+
+void AddGauges(Context& context) {
+  Metrics& metrics = *context.metrics;
+  metrics.AddGauge("poold_inflight_bytes", "The part of the memory budget that open calls hold.",
+                   [&] { return context.admission.usage().charged; });
+  metrics.AddGauge("poold_memory_budget_bytes", "The value of --memory-budget.",
+                   [&] { return context.options.memory_budget; });
+  metrics.AddGauge("poold_kept_bytes", "Unused result buffers that are kept for reuse.",
+                   [] { return BufferPool::Default().kept_bytes(); });
+  metrics.AddGauge("poold_waiting_calls", "Calls that wait for admission.",
+                   [&] { return context.admission.usage().waiting; });
+  metrics.AddGauge("poold_queue_depth", "Tensors that wait for a worker.",
+                   [&] { return context.batcher.queue_depth(); });
+  metrics.AddGauge("poold_threads", "The value of --threads.", [&] { return context.options.threads; });
+  metrics.AddGauge("poold_shm_regions", "Shared-memory regions that are mapped.", [&] { return context.regions.count(); });
+  metrics.AddGauge("poold_shm_bytes", "The size of those regions.", [&] { return context.regions.bytes(); });
+}
+
+absl::Status StartService(Context& context, Listener& listener) {
+  const ServerOptions& options = context.options;
+  std::shared_ptr<grpc::ServerCredentials> credentials = grpc::InsecureServerCredentials();
+  if (options.tls()) {
+    POOLD_ASSIGN_OR_RETURN(credentials, ServerTls({options.tls_cert, options.tls_key, options.tls_client_ca}));
+  }
+  AddPoolingService(listener.router());
+  AddInferenceService(listener.router());
+  AddHealthService(listener.router());
+  grpc::ServerBuilder& builder = listener.builder();
+  builder.SetMaxReceiveMessageSize(static_cast<int>(context.max_request_bytes()));
+  builder.SetResourceQuota(context.memory.quota());
+  // Probing would grow the window until calls that are not admitted yet had sent everything.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, static_cast<int>(context.admission.options().lookahead));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, getenv("T_FRAME") ? atoi(getenv("T_FRAME")) : 1 << 20);
+  // Finds the streams of callers that vanished without a word.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  if (options.max_connection_age.count() > 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(options.max_connection_age.count()));
+  }
+  return listener.Start("--listen", options.listen, credentials, getenv("T_LOOPS") ? atoi(getenv("T_LOOPS")) : options.threads);
+}
+
+absl::Status StartHealthPort(const ServerOptions& options, Listener& listener) {
+  if (options.health_listen == kOff) return absl::OkStatus();
+  AddHealthService(listener.router());
+  listener.builder().SetMaxReceiveMessageSize(kLargestHealthRequest);
+  listener.builder().SetResourceQuota(grpc::ResourceQuota("health").Resize(16 << 20));
+  return listener.Start("--health-listen", options.health_listen, grpc::InsecureServerCredentials(), 1);
+}
+
+// Returns the address that it serves on.
+absl::StatusOr<std::string> StartMetrics(const Context& context, std::optional<prometheus::Exposer>& exposer) {
+  const std::string& address = context.options.metrics_listen;
+  if (address == kOff) return address;
+  POOLD_RETURN_IF_ERROR(CheckHostPort("--metrics-listen", address));
+  try {
+    // As for gRPC, [::] means IPv4 too, which the HTTP server spells with a plus.
+    exposer.emplace(absl::StrReplaceAll(address, {{"[::]:", "+"}})).RegisterCollectable(context.metrics);
+  } catch (const std::exception&) {
+    return Invalid("cannot listen on --metrics-listen %s: it is in use, or not an address of this machine; pick another, or off", address);
+  }
+  return WithPort(address, exposer->GetListeningPorts().front());
+}
+
+// Tends memory until a stop signal, which it returns, or until `end`, when it returns nothing.
+std::optional<int> AwaitSignal(Context& context, Clock::time_point end) {
+  const sigset_t signals = StopSignals();
+  const timespec interval{.tv_nsec = 100'000'000};
+  while (Clock::now() < end) {
+    if (const int signal = sigtimedwait(&signals, nullptr, &interval); signal > 0) return signal;
+    context.memory.Tend(context.metrics->received_bytes.Value(), context.admission.contended());
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::Status RunServer(const ServerOptions& options) {
+  const sigset_t signals = StopSignals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  Context context(options);
+  AddGauges(context);
+  // Listeners that are made after this call get reflection.
+  Listener health(context);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  Listener service(context);
+  std::optional<prometheus::Exposer> exposer;
+  POOLD_RETURN_IF_ERROR(StartService(context, service));
+  POOLD_RETURN_IF_ERROR(context.regions.Listen());
+  POOLD_RETURN_IF_ERROR(StartHealthPort(options, health));
+  POOLD_ASSIGN_OR_RETURN(const std::string metrics_address, StartMetrics(context, exposer));
+  LogInfo(absl::StrFormat("poold %s serving listen=%s metrics=%s health=%s threads=%d simd=%s memory_budget=%dMiB tls=%s",
+                          POOLD_VERSION, service.address(), metrics_address, health.address(), options.threads, SimdTarget(),
+                          options.memory_budget >> 20, !options.tls() ? kOff : options.tls_client_ca.empty() ? "on" : "mutual"));
+
+  const bool lingers = AwaitSignal(context, Clock::time_point::max()) == SIGTERM;
+  context.lifecycle = Lifecycle::kDraining;
+  LogInfo("draining");
+  // Balancers take a while to notice. Ctrl-C does not wait for them.
+  const Clock::time_point end = Clock::now() + options.drain_delay;
+  while (lingers && AwaitSignal(context, end) == SIGTERM) {
+  }
+  context.lifecycle = Lifecycle::kStopping;
+  service.Stop(options.drain_timeout);
+  health.Stop(std::chrono::milliseconds(200));
+  LogInfo("stopped");
+  return absl::OkStatus();
+}
+
+}  // namespace poold
