@@ -43,7 +43,7 @@ class BuildersTest : public testing::Test {
     EXPECT_EQ(Mismatch(c, client_.Pool(c.request())), "") << Describe(c);
   }
 
-  ServerProcess server_;
+  ServerProcess server_{{"--metrics-listen=off"}};
   Client client_ = Client::Connect(server_.address()).value();
 };
 

@@ -12,7 +12,7 @@ namespace {
 class ConformanceTest : public testing::Test {
  protected:
   const std::vector<ConformanceCase>& cases_ = ConformanceCases();
-  ServerProcess server_;
+  ServerProcess server_{{"--metrics-listen=off"}};
   Client client_ = Client::Connect(server_.address()).value();
 };
 
