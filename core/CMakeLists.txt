@@ -20,8 +20,9 @@ target_link_libraries(poold_kernels PUBLIC poold::spec hwy::hwy)
 # These let plain loops vectorize, and change no result.
 target_compile_options(poold_kernels PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off)
 # Each target compiles every kernel again, so keep one per vector width, and the portable one.
+set(POOLD_SIMD_TARGETS "HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON" CACHE STRING "Highway targets to build")
 target_compile_definitions(poold_kernels PUBLIC
-  "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128|HWY_SCALAR))>")
+  "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=(~(${POOLD_SIMD_TARGETS}|HWY_EMU128|HWY_SCALAR))>")
 
 add_library(poold_core STATIC
   divisors.cc gradient.cc numbering.cc passes.cc plan.cc program.cc reduction.cc space.cc
