@@ -21,13 +21,13 @@ find_package(dnnl CONFIG QUIET)
 if(NOT dnnl_FOUND)
   return()
 endif()
-# oneDNN's environment has an Abseil and a protobuf of its own, whose headers must not hide ours. Its
-# C++ runtime is newer than the compiler's, and is found when a program starts.
+# oneDNN's environment has an Abseil and a protobuf of its own, which must not hide ours, so its
+# target is taken apart. Its C++ runtime is newer than the compiler's, and is found at start-up.
 get_target_property(dnnl_headers DNNL::dnnl INTERFACE_INCLUDE_DIRECTORIES)
 list(TRANSFORM dnnl_headers PREPEND -idirafter)
 add_library(poold_onednn STATIC EXCLUDE_FROM_ALL onednn_pool.cc)
 target_compile_options(poold_onednn PRIVATE ${dnnl_headers})
-target_link_libraries(poold_onednn PUBLIC poold::spec $<TARGET_FILE:DNNL::dnnl>)
+target_link_libraries(poold_onednn PUBLIC poold::spec -Wl,$<TARGET_FILE:DNNL::dnnl>)
 target_link_options(poold_onednn INTERFACE LINKER:--allow-shlib-undefined
                     LINKER:-rpath,$<TARGET_FILE_DIR:DNNL::dnnl>)
 
