@@ -7,7 +7,7 @@ namespace poold::ctl {
 absl::StatusOr<Client> ConnectionFlags::Connect(ClientOptions options) const {
   options.timeout = timeout.value_or(options.timeout);
   options.max_message_bytes = max_message_bytes.value_or(options.max_message_bytes);
-  options.tls = tls;
+  if (use_tls || !(tls.ca_file + tls.cert_file + tls.server_name).empty()) options.tls = tls;
   return Client::Connect(server, options);
 }
 

@@ -13,7 +13,8 @@ struct ConnectionFlags {
   std::string server = "127.0.0.1:50051";
   std::optional<absl::Duration> timeout;
   std::optional<int64_t> max_message_bytes;
-  std::optional<TlsOptions> tls;
+  bool use_tls = false;  // implied by any field of `tls`
+  TlsOptions tls;
 
   // Applies the flags that were given on top of `options`.
   absl::StatusOr<Client> Connect(ClientOptions options) const;

@@ -17,6 +17,13 @@ enum ExitStatus { kSuccess = 0, kFailure = 1, kBadUsage = 2, kLoadTestFailed = 3
 
 constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
 
+// Leaves out the lists of what each option needs and excludes, which would drown the help.
+class BriefHelp : public CLI::Formatter {
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_items_expected_max() == 0 ? "" : " " + option->get_type_name();
+  }
+};
+
 // Adds options under one heading of a command's help.
 class Section {
  public:
@@ -41,14 +48,14 @@ class Section {
     return Keep(command_.add_flag(name, field, help));
   }
 
+  const std::vector<CLI::Option*>& options() const { return options_; }
+
+ private:
   CLI::Option* Keep(CLI::Option* option) {
     options_.push_back(option->group(heading_));
     return option;
   }
 
-  const std::vector<CLI::Option*>& options() const { return options_; }
-
- private:
   CLI::App& command_;
   const char* heading_;
   std::vector<CLI::Option*> options_;
@@ -61,38 +68,22 @@ std::string Choices() {
 
 void AddConnectionFlags(CLI::App& command, ConnectionFlags& flags) {
   Section section(command, "Connection");
-  section
-      .Add("--server", "ADDRESS", flags.server, ParseText,
-           "HOST:PORT, several with commas, or unix:PATH (default 127.0.0.1:50051)")
-      ->envname("POOLD_SERVER");
+  section.Add("--server", "ADDRESS", flags.server, ParseText,
+              "HOST:PORT, several with commas, or unix:PATH (default $POOLD_SERVER, else "
+              "127.0.0.1:50051)");
   section.Add("--timeout", "TIME", flags.timeout, ParseTime, "Deadline of each call");
-  section
-      .Keep(command.add_option_function<int64_t>(
-          "--max-message-size", [&](int64_t bytes) { flags.max_message_bytes = bytes; },
-          "Largest message to send or take, such as 512MiB"))
-      ->transform(CLI::AsSizeValue(true).description(""))
-      ->check(CLI::Range(int64_t{1024}, int64_t{2} << 30).description(""))
-      ->type_name("SIZE");
-  const auto tls = [&flags]() -> TlsOptions& {
-    return flags.tls ? *flags.tls : flags.tls.emplace();
-  };
-  section.Keep(command.add_flag_callback("--tls", tls, "Use TLS; every --tls-* flag implies it"));
-  const auto add_tls = [&](const char* flag, const char* placeholder,
-                           std::string TlsOptions::*field, const char* help) {
-    const std::function<void(const std::string&)> store = [=](const std::string& text) {
-      const auto value = ParseText(text, flag);
-      if (!value.ok()) throw CLI::ValidationError(std::string(value.status().message()));
-      tls().*field = *value;
-    };
-    return section.Keep(command.add_option_function(flag, store, help)->type_name(placeholder));
-  };
-  add_tls("--tls-ca", "FILE", &TlsOptions::ca_file, "Authorities to trust (default: the system's)");
-  auto* cert = add_tls("--tls-cert", "FILE", &TlsOptions::cert_file, "Certificate for mutual TLS");
-  auto* key = add_tls("--tls-key", "FILE", &TlsOptions::key_file, "Its private key");
-  cert->needs(key);
-  key->needs(cert);
-  add_tls("--tls-server-name", "NAME", &TlsOptions::server_name,
-          "Name to expect in the server's certificate");
+  section.Add("--max-message-size", "SIZE", flags.max_message_bytes, ParseBytes,
+              "Largest message to send or take, such as 512MiB");
+  section.Flag("--tls", flags.use_tls, "Use TLS; every --tls-* flag implies it");
+  TlsOptions& tls = flags.tls;
+  section.Add("--tls-ca", "FILE", tls.ca_file, ParseText,
+              "Authorities to trust (default: the system's)");
+  auto* cert =
+      section.Add("--tls-cert", "FILE", tls.cert_file, ParseText, "Certificate for mutual TLS");
+  cert->needs(
+      section.Add("--tls-key", "FILE", tls.key_file, ParseText, "Its private key")->needs(cert));
+  section.Add("--tls-server-name", "NAME", tls.server_name, ParseText,
+              "Name to expect in the server's certificate");
 }
 
 std::vector<CLI::Option*> AddSpecFlags(CLI::App& command, SpecFlags& flags) {
@@ -102,7 +93,7 @@ std::vector<CLI::Option*> AddSpecFlags(CLI::App& command, SpecFlags& flags) {
   section.Add("--op", "NAME", spec.op, ParseName<Operation>,
               Choices<Operation>() + " (default max)");
   section.Add("--layout", "AXES", flags.axes, Axes::Parse,
-              "channels_first, channels_last, or letters such as NCHW, HWC or DHW");
+              "Required: channels_first, channels_last, or letters such as NCHW, HWC or DHW");
   auto* kernel = section.Add("--kernel", "LIST", window.kernel, ParseDims, "Window size");
   section.Add("--strides", "LIST", window.strides, ParseDims, "Default 1")->needs(kernel);
   section.Add("--dilations", "LIST", window.dilations, ParseDims, "Default 1")->needs(kernel);
@@ -155,7 +146,9 @@ void AddPoolFlags(CLI::App& command, PoolFlags& flags) {
   input.Add("--indices-in", "FILE", flags.indices_in, ParseText, "max_unpool: the indices");
   input.Add("--grad", "FILE", flags.grad, ParseText, "max_grad: the gradient of the pooled tensor");
   Section output(command, "Output");
-  output.Add("-o,--output", "FILE", flags.output, ParseText, "The result; - is standard output")
+  output
+      .Add("-o,--output", "FILE", flags.output, ParseText,
+           "Required: the result; - is standard output")
       ->required();
   output.Add("--indices-out", "FILE", flags.indices_out, ParseText, "max: the winners' indices");
 }
@@ -244,8 +237,13 @@ int Main(int argc, char** argv) {
   ShapeFlags shape_flags;
   LoadFlags load_flags;
   bool as_json = false;
+  // CLI11's envname would let the commands that were not given override --server.
+  if (const char* server = std::getenv("POOLD_SERVER"); server != nullptr && *server != '\0') {
+    connection.server = server;
+  }
 
   CLI::App app("The command-line client and load tester of poold.", "poolctl");
+  app.formatter(std::make_shared<BriefHelp>());
   app.set_version_flag("--version", "poolctl " POOLD_VERSION);
   app.require_subcommand(0, 1);
   CLI::App& pool = *app.add_subcommand("pool", "Pool a .npy file of any size");

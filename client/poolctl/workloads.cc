@@ -58,7 +58,8 @@ absl::Status Read(const Json& value, absl::string_view key, int64_t& out) {
 absl::Status Read(const Json& value, absl::string_view key, Dims& out) {
   if (!value.is_array()) return Read(value, key, out.emplace_back());
   for (const Json& entry : value) {
-    POOLD_RETURN_IF_ERROR(Read(entry, absl::StrCat(key, "[", out.size(), "]"), out.emplace_back()));
+    const std::string name = absl::StrCat(key, "[", out.size(), "]");
+    POOLD_RETURN_IF_ERROR(Read(entry, name, out.emplace_back()));
   }
   return absl::OkStatus();
 }
@@ -162,7 +163,7 @@ absl::Status ParseLine(absl::string_view line, Workload& workload) {
     return Invalid("give only one of window, global and adaptive");
   }
   if (window) spec.window = *window;
-  if (global) spec.window = GlobalWindow{};
+  if (global) spec.window.emplace<GlobalWindow>();
   if (adaptive) spec.window = AdaptiveWindow{*adaptive};
   BroadcastLists(std::ssize(workload.x.shape) - 2, spec);
   return InferShape(spec, workload.x).status();

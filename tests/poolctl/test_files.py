@@ -170,19 +170,21 @@ def test_large_gradient_is_refused_with_the_fix(poolctl):
     assert "max_grad cannot stream" in error and "1 MiB" in error
 
 
-def test_large_file_takes_little_memory_and_shows_progress(poolctl, terminal):
-    sparse_array((20000, 30000))[12345, 23456] = 7
-    process = poolctl.start(
-        "pool x.npy -o y.npy --layout HW --adaptive 20,30", stderr=terminal.device
-    )
-    peak_kib = 0
-    while process.poll() is None:
-        found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-        peak_kib = int(found[1]) if found else peak_kib
-    assert process.returncode == 0
-    assert 0 < peak_kib < 400_000
-    assert np.argwhere(np.load("y.npy") == 7).tolist() == [[12, 23]]
-    assert re.fullmatch(r"(\rpooling: \d+% of 572.2 MiB, .*)+\r\x1b\[K", terminal.text())
+def test_large_file_takes_little_memory_and_shows_progress(poolctl, terminal, wait_until):
+    sparse_array((10000, 30000))[2345, 23456] = 7
+    line = "pool x.npy -o y.npy --layout HW --kernel 10 --strides 10"
+    process = poolctl.start(line, stderr=terminal.device)
+    peaks_kib = []
+
+    def has_ended():
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        peaks_kib.extend(map(int, re.findall(r"VmHWM:\s+(\d+)", status)))
+        return process.poll() is not None
+
+    wait_until(has_ended, timeout=120)
+    assert process.returncode == 0 and max(peaks_kib) < 200_000
+    assert np.argwhere(np.load("y.npy") == 7).tolist() == [[234, 2345]]
+    assert re.fullmatch(r"(\rpooling: \d+% of 286.1 MiB, [^\r]*)+\r\x1b\[K", terminal.text())
 
 
 @pytest.mark.parametrize("trouble", ["interrupt", "terminate", "server dies", "input shrinks"])
