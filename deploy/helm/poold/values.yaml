@@ -31,6 +31,9 @@ drain:
 # time, so that callers of the headless Service always know a live address.
 minReadySeconds: 30
 
+# Listen on IPv6 as well as IPv4. Turn it on where pods have IPv6 addresses.
+ipv6: false
+
 logFormat: json
 # Further flags of poold, such as --max-message-size=64MiB.
 extraArgs: []

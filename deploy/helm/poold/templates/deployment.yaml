@@ -5,6 +5,7 @@
 {{- end }}
 {{- /* The kubelet's probes speak no TLS, so with TLS they get a port of their own. */}}
 {{- $probePort := ternary 50051 50052 (empty $tls.secretName) }}
+{{- $host := ternary "[::]" "0.0.0.0" .Values.ipv6 }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -56,13 +57,13 @@ spec:
         - name: poold
           {{- include "poold.container" . | nindent 10 }}
           args:
-            - --listen=0.0.0.0:50051
-            - --metrics-listen=0.0.0.0:9464
+            - --listen={{ $host }}:50051
+            - --metrics-listen={{ $host }}:9464
             - --drain-delay={{ int .Values.drain.delaySeconds }}s
             - --drain-timeout={{ int .Values.drain.timeoutSeconds }}s
             - --log-format={{ .Values.logFormat }}
             {{- if $tls.secretName }}
-            - --health-listen=0.0.0.0:{{ $probePort }}
+            - --health-listen={{ $host }}:{{ $probePort }}
             - --tls-cert=/etc/poold/tls/tls.crt
             - --tls-key=/etc/poold/tls/tls.key
             {{- end }}
