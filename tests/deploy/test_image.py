@@ -25,6 +25,14 @@ def mapped_libraries(pid):
     return set(re.findall(r"/([^/\s]+)\.so\S*$", Path(f"/proc/{pid}/maps").read_text(), re.M))
 
 
+def test_build_context_is_enough_to_configure(tmp_path):
+    context = tmp_path / "context"
+    for path in re.findall(r"^!(.*)$", (DEPLOY.parent / ".dockerignore").read_text(), re.M):
+        (context / path).parent.mkdir(parents=True, exist_ok=True)
+        (context / path).symlink_to(DEPLOY.parent / path)
+    run("cmake", "-S", context, "-B", tmp_path / "build", "-GNinja", "-DPOOLD_BUILD_TESTS=OFF")
+
+
 def test_tree_holds_two_stripped_programs_and_nothing_writable(tree):
     files = [path for path in tree.rglob("*") if path.is_file()]
     assert {str(path.relative_to(tree)) for path in files if ".so" not in path.name} == {
