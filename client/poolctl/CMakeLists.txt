@@ -12,7 +12,7 @@ add_executable(poolctl
   spec_flags.cc load/chart.cc load/command.cc load/generator.cc load/report_html.cc
   load/report_json.cc load/report_text.cc load/target.cc)
 target_link_libraries(poolctl PRIVATE poold::client poold_npy poold_workloads absl::time
-                                      CLI11::CLI11 nlohmann_json::nlohmann_json)
+                                      absl::synchronization CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These run once per process, and CLI11 and JSON are slow to optimize fully.
 set_source_files_properties(main.cc query_commands.cc workloads.cc load/report_json.cc
                             PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,6 +1,7 @@
 #include "client/poolctl/connection.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 
 namespace poold::ctl {
 
@@ -16,6 +17,10 @@ absl::StatusOr<Client> ConnectionFlags::ConnectImpatiently() const {
 }
 
 absl::Status ConnectionFlags::Explain(const absl::Status& status) const {
+  if (absl::IsUnimplemented(status) || (!status.ok() && status.message().empty())) {
+    return {status.code(), absl::StrFormat("%s answered \"%s\"; check that it is a poold server",
+                                           server, absl::StripSuffix(status.ToString(), ": "))};
+  }
   if (!IsUnanswered(status)) return status;
   const char* fix = absl::IsUnavailable(status) ? "--server and the TLS flags match it"
                                                 : "--timeout is long enough";

@@ -21,7 +21,7 @@ struct ConnectionFlags {
   // A client for a small first call, which gives up on a missing server within seconds.
   absl::StatusOr<Client> ConnectImpatiently() const;
 
-  // Returns `status`, reworded to name the server and the likely fix if it tells of no answer.
+  // Returns `status`, reworded to name the server and the likely fix if the fault lies there.
   absl::Status Explain(const absl::Status& status) const;
 };
 

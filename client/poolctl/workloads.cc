@@ -137,8 +137,13 @@ absl::Status ParseLine(absl::string_view line, Workload& workload) {
   Json object;
   try {
     object = Json::parse(line.begin(), line.end());
-  } catch (const Json::exception&) {
-    return Invalid("%s is not JSON; write one whole object per line, in UTF-8", Quote(line));
+  } catch (const Json::parse_error& error) {
+    return Invalid(
+        "the JSON goes wrong at column %d, near %s; write one whole object per line, in UTF-8",
+        error.byte,
+        Quote(line.substr(0, error.byte).substr(std::max<size_t>(error.byte, 20) - 20)));
+  } catch (const Json::out_of_range&) {
+    return Invalid("a number is too large");
   }
   PoolSpec& spec = workload.spec;
   std::optional<Window> window;

@@ -237,6 +237,21 @@ def test_bad_workload(poolctl, change, cause):
 
 
 @pytest.mark.parametrize(
+    "line, cause",
+    [
+        ('{"op": "max", "dtype": "int8", "global": true,}', "column 47, near"),
+        ('{"op": "max", "dtype": "int8", "global": true', "column 46, near"),
+        ("[", "one whole object per line"),
+        ("[]", "give an object"),
+        ('{"p": 1e999}', "too large"),
+    ],
+)
+def test_workload_that_is_not_a_json_object(poolctl, line, cause):
+    Path("mix.jsonl").write_text(line)
+    assert cause in poolctl.fail("load --workloads mix.jsonl")
+
+
+@pytest.mark.parametrize(
     "flags, status, cause",
     [
         ("", 1, "give --shape or --workloads"),

@@ -144,6 +144,11 @@ def test_absent_server(poolctl, command):
     assert f"no answer from {address}" in error
 
 
+def test_server_of_another_service(poolctl, start_server):
+    address = start_server("--health-listen", "127.0.0.1:0").health_address
+    assert f'{address} answered "UNIMPLEMENTED' in poolctl.fail(f"info --server {address}")
+
+
 def test_silent_server(poolctl):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         error = poolctl.fail(f"info --timeout 0.2 --server 127.0.0.1:{silent.getsockname()[1]}")

@@ -122,7 +122,8 @@ std::string DrawChart(const Chart& chart) {
                         R"(</figcaption><svg viewBox="0 0 %d %d" role="img" aria-label="%s">)",
                         kWidth, kHeight, chart.title);
   DrawAxes(chart, x, y, html);
-  for (size_t i = 0; i < chart.series.size(); ++i) DrawSeries(chart.series[i], i, x, y, html);
+  // Earlier series lie on top.
+  for (size_t i = chart.series.size(); i-- > 0;) DrawSeries(chart.series[i], i, x, y, html);
   return html + "</svg></figure>\n";
 }
 

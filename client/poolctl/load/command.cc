@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "absl/synchronization/mutex.h"
 #include "client/poolctl/load/generator.h"
 #include "client/poolctl/load/report.h"
 #include "client/poolctl/load/sweep.h"
@@ -148,6 +149,8 @@ void Sweep(Traffic& traffic, const LoadFlags& flags, Schedule schedule, Report& 
 absl::StatusOr<bool> RunLoad(const ConnectionFlags& connection, const SpecFlags& spec,
                              const LoadFlags& flags) {
   KeepFreedMemory();
+  // Debian's Abseil would track the order of every lock that gRPC takes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   Report report;
   report.server = connection.server;
   report.batch = flags.target.batch;
