@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -83,13 +83,13 @@ class Calls:
         reply = _schema.message("InferShapeResponse").FromString(wire)
         return InferredShape(*(tuple(getattr(reply, name)) for name in InferredShape._fields))
 
-    async def pool(self, job: Job, timeout: float | None) -> Result:
-        return await self._pool(job, self._deadline(timeout, job.x.nbytes))
+    def pool(self, job: Job, timeout: float | None) -> Coroutine[Any, Any, Result]:
+        return self._pool(job, self._deadline(timeout, job.x.nbytes))
 
     async def _pool(self, job: Job, deadline: float) -> Result:
         if self._is_shared(job):
             first, second = self._pool_shared, None
-        elif job.spec.op not in _STREAMING_OPS or len(job.inputs) > 1:
+        elif job.spec.op not in _STREAMING_OPS or job.others:
             first, second = self._pool_whole, None
         elif job.x.nbytes < _STREAM_FROM_BYTES:
             first, second = self._pool_whole, self._pool_streaming
@@ -172,7 +172,7 @@ class Calls:
         return array
 
     def _is_shared(self, job: Job) -> bool:
-        return self._arena is not None and any(map(self._arena.find, job.inputs.values()))
+        return self._arena is not None and any(map(self._arena.find, job.inputs().values()))
 
     async def _pool_shared(self, job: Job, deadline: float) -> Result:
         (outcome,) = await self._send_shared([job], deadline, batch=False)
@@ -208,7 +208,7 @@ def _server_info(wire: bytes) -> ServerInfo:
 def _prepare(request: Request) -> Job | PooldError:
     try:
         job = Job(*Request(*request))
-        job.encode()  # finds the types that no server takes
+        job.encode()  # checks the types of the other inputs
     except InvalidArgumentError as error:
         return error
     return job

@@ -97,9 +97,7 @@ class Client(_Base[Array, tuple[Array, Array]]):
 
     _TRANSPORT = BlockingTransport
 
-    @staticmethod
-    def _deliver(call: Coroutine[Any, Any, Any]) -> Any:
-        return finish(call)
+    _deliver = staticmethod(finish)
 
     def pool(
         self,

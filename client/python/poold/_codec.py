@@ -1,5 +1,6 @@
 """Arrays into requests, and replies into arrays, with one copy of the elements each way."""
 
+import math
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -41,13 +42,9 @@ def as_array(field: str, value: ArrayLike) -> Array:
 
 
 @lru_cache(maxsize=1024)
-def _spec_field(spec: Spec, rank: int) -> bytes:
-    return _wire.field(_SPEC, _schema.encode_spec(spec, rank))
-
-
-@lru_cache(maxsize=1024)
-def _tensor_head(field: str, dtype: np.dtype[Any], shape: tuple[int, ...], size: int) -> bytes:
-    """Returns a tensor field of PoolRequest up to its `size` bytes of data."""
+def _tensor_head(field: str, dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """Returns a tensor field of PoolRequest up to its data."""
+    size = math.prod(shape) * dtype.itemsize
     tensor = _schema.message("Tensor")(dtype=_schema.data_type(field, dtype), shape=shape)
     head: bytes = tensor.SerializeToString() + _wire.header(_DATA, size)
     (number,) = _schema.field_numbers("PoolRequest", field)
@@ -59,22 +56,40 @@ def _read_shape(packed: bytes) -> tuple[int, ...]:
     return tuple(_schema.message("Tensor").FromString(_wire.field(_SHAPE, packed)).shape)
 
 
-def _read_tensor(wire: bytes, where: Range, dtype: np.dtype[Any]) -> Array:
+def _find_tensor(wire: bytes, where: Range, dtype: np.dtype[Any]) -> tuple[tuple[int, ...], Range]:
+    """Returns the shape of a Tensor, and where its data is."""
     fields = dict(_wire.find_fields(wire, *where))
-    begin, end = fields.get(_SHAPE, _NOTHING)
-    shape = _read_shape(wire[begin:end])
+    shape = _read_shape(wire[slice(*fields.get(_SHAPE, _NOTHING))])
     begin, end = fields.get(_DATA, _NOTHING)
-    try:
-        # The copy is aligned and writable, and does not keep the rest of the reply alive.
-        return np.ndarray(shape, dtype, memoryview(wire)[begin:end]).copy()
-    except (TypeError, ValueError):
-        raise bad_reply(f"{end - begin} bytes do not fill the shape {shape}") from None
+    if min(shape, default=-1) < 0 or math.prod(shape) * dtype.itemsize != end - begin:
+        raise bad_reply(f"{end - begin} bytes do not fill the shape {shape}")
+    return shape, (begin, end)
+
+
+def _copy_out(wire: bytes, at: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """The copy is aligned and writable, and does not keep the rest of the reply alive."""
+    return np.ndarray(shape, dtype, wire, at).copy()
+
+
+class _Template:
+    """What all requests with the same spec, type and shape share; small calls are mostly this."""
+
+    def __init__(self, spec: Spec, dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+        self.dtype = little_endian(dtype)
+        self.returns_indices = spec.indices is not None and spec.op == "max"
+        self.spec_field = _wire.field(_SPEC, _schema.encode_spec(spec, len(shape)))
+        self.x_head = self.spec_field + _tensor_head("x", dtype, shape)
+        # The last PoolResponse that ended in the data of y: its size, the rest of it, y's shape.
+        self.reply: tuple[int, bytes, tuple[int, ...]] = (-1, b"", ())
+
+
+_template = lru_cache(maxsize=1024)(_Template)
 
 
 class Job:
-    """One request, its inputs by field name, and the codec of its messages."""
+    """One request, and the codec of its messages."""
 
-    __slots__ = ("dtype", "inputs", "returns_indices", "spec", "spec_field", "x")
+    __slots__ = ("_template", "dtype", "others", "spec", "x")
 
     def __init__(
         self, x: ArrayLike, spec: Spec, indices: ArrayLike | None, grad: ArrayLike | None
@@ -82,47 +97,54 @@ class Job:
         if not isinstance(spec, Spec):
             raise TypeError(f"spec is a {type(spec).__name__}; give x, then a poold.Spec")
         self.spec = spec
-        self.x = as_array("x", x)
-        self.dtype = little_endian(self.x.dtype)
-        self.spec_field = _spec_field(spec, self.x.ndim)
-        self.returns_indices = spec.indices is not None and spec.op == "max"
-        self.inputs = {"x": self.x}
+        self.x = x = as_array("x", x)
+        self._template = _template(spec, x.dtype, x.shape)
+        self.dtype = self._template.dtype
+        # The inputs besides x, by field name.
+        self.others: dict[str, Array] = {}
         if indices is not None:
             given = as_array("indices", indices)
             widens = given.dtype.kind in "iu" and np.can_cast(given.dtype, INDEX_TYPE)
-            self.inputs["indices"] = given.astype(INDEX_TYPE, copy=False) if widens else given
+            self.others["indices"] = given.astype(INDEX_TYPE, copy=False) if widens else given
         if grad is not None:
-            self.inputs["grad"] = as_array("grad", grad)
+            self.others["grad"] = as_array("grad", grad)
+
+    def inputs(self) -> dict[str, Array]:
+        return {"x": self.x, **self.others}
 
     def output_types(self) -> list[np.dtype[Any]]:
-        return [self.dtype, INDEX_TYPE] if self.returns_indices else [self.dtype]
+        return [self.dtype, INDEX_TYPE] if self._template.returns_indices else [self.dtype]
 
     def encode(self, spans: Mapping[str, Any] | None = None) -> tuple[Pieces, int]:
         """Returns the PoolRequest and its size. `spans` has its SharedSpans, by field name."""
-        pieces: Pieces = [self.spec_field]
-        size = len(self.spec_field)
-        for field, array in self.inputs.items():
-            if not spans or field not in spans:
-                head = _tensor_head(field, array.dtype, array.shape, array.nbytes)
-                pieces += head, array
-                size += len(head) + array.nbytes
-        if spans:
-            fields = dict(spans)
-            for field in spans.keys() & self.inputs.keys():
-                array = self.inputs[field]
+        if not (spans or self.others):
+            head = self._template.x_head
+            return [head, self.x], len(head) + self.x.nbytes
+        pieces: Pieces = [self._template.spec_field]
+        shared = dict(spans or {})
+        for field, array in self.inputs().items():
+            if field in shared:
                 dtype = _schema.data_type(field, array.dtype)
-                fields[field] = {"dtype": dtype, "shape": array.shape, "shared": spans[field]}
-            pieces.append(_schema.message("PoolRequest")(**fields).SerializeToString())
-            size += len(pieces[-1])
-        return pieces, size
+                shared[field] = {"dtype": dtype, "shape": array.shape, "shared": shared[field]}
+            else:
+                pieces += _tensor_head(field, array.dtype, array.shape), array
+        pieces.append(_schema.message("PoolRequest")(**shared).SerializeToString())
+        return pieces, sum(len(p) if type(p) is bytes else p.nbytes for p in pieces)
 
     def decode(self, wire: bytes, where: Range) -> Result:
         """Reads a PoolResponse."""
-        fields = dict(_wire.find_fields(wire, *where))
-        y = _read_tensor(wire, fields.get(_Y, _NOTHING), self.dtype)
-        if not self.returns_indices:
-            return Result(y)
-        return Result(y, _read_tensor(wire, fields.get(_INDICES, _NOTHING), INDEX_TYPE))
+        begin, end = where
+        size, head, shape = self._template.reply
+        if end - begin == size and wire.startswith(head, begin):
+            return Result(_copy_out(wire, begin + len(head), shape, self.dtype))
+        fields = dict(_wire.find_fields(wire, begin, end))
+        arrays = []
+        for number, dtype in zip((_Y, _INDICES), self.output_types(), strict=False):
+            shape, data = _find_tensor(wire, fields.get(number, _NOTHING), dtype)
+            arrays.append(_copy_out(wire, data[0], shape, dtype))
+        if len(arrays) == 1 and data[1] == end:
+            self._template.reply = end - begin, wire[begin : data[0]], shape
+        return Result(*arrays)
 
 
 def join(pieces: Pieces, size: int, max_message_bytes: int) -> bytes:

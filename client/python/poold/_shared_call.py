@@ -72,7 +72,7 @@ class SharedCall:
     ) -> tuple[Pieces, int]:
         destinations = zip(("y_destination", "indices_destination"), outputs, strict=False)
         spans = {}
-        for field, array in (*job.inputs.items(), *destinations):
+        for field, array in (*job.inputs().items(), *destinations):
             if place := self.arena.find(array):
                 region, offset = place
                 handle = await handle_of(region, self.arena, transport)

@@ -6,6 +6,7 @@ client returns for an array, and `Two` for an array with its indices.
 
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Generic, Literal, TypeVar, overload
 
 from numpy.typing import ArrayLike
@@ -19,9 +20,14 @@ One = TypeVar("One")
 Two = TypeVar("Two")
 
 
-def _window(kernel_size: PerAxis, stride: PerAxis | None, padding: PerAxis = 0) -> dict[str, Any]:
-    no_stride = stride is None or (isinstance(stride, list | tuple) and not stride)
-    return {"kernel": kernel_size, "strides": kernel_size if no_stride else stride, "pads": padding}
+@lru_cache(maxsize=1024, typed=True)
+def _spec(op: Operation, **fields: Any) -> Spec:
+    for name, value in fields.items():
+        if isinstance(value, list | tuple) and len(value) < 2:
+            fields[name] = value[0] if value else None  # PyTorch repeats one entry for every axis
+    if fields.get("strides") is None:
+        fields["strides"] = fields.get("kernel")
+    return Spec(op, "channels_first", **fields)
 
 
 @dataclass
@@ -40,29 +46,31 @@ class _Function:
         return x
 
     async def _pool(
-        self, op: Operation, x: Array, indices: ArrayLike | None, fields: dict[str, Any]
+        self, spec: Spec, x: Array, indices: ArrayLike | None
     ) -> Array | tuple[Array, Array]:
-        for name, value in fields.items():
-            if isinstance(value, list | tuple) and len(value) == 1:
-                fields[name] = value[0]  # PyTorch repeats it for every axis
         unbatched = x.ndim == self._axes + 1
         if unbatched:
             x = x[None]
             indices = None if indices is None else as_array("indices", indices)[None]
-        job = Job(x, Spec(op, "channels_first", **fields), indices, None)
-        y, winners = await self._calls.pool(job, None)
+        y, winners = await self._calls.pool(Job(x, spec, indices, None), None)
         if winners is None:
             return y[0] if unbatched else y
         return (y[0], winners[0]) if unbatched else (y, winners)
 
-    def _run(self, op: Operation, x: Array, positions: ArrayLike | None = None, **spec: Any) -> Any:
-        return self._deliver(self._pool(op, x, positions, spec))
+    def _run(
+        self, op: Operation, x: Array, positions: ArrayLike | None = None, **fields: Any
+    ) -> Any:
+        try:
+            spec = _spec(op, **fields)
+        except TypeError:  # a list is no key for the cache
+            spec = _spec.__wrapped__(op, **fields)
+        return self._deliver(self._pool(spec, x, positions))
 
     def _adaptive(self, x: Array, output_size: int | Sequence[int | None]) -> Any:
         if not isinstance(output_size, Sequence) or len(output_size) != self._axes:
             return output_size
         sizes = zip(output_size, x.shape[-self._axes :], strict=True)
-        return [kept if wanted is None else wanted for wanted, kept in sizes]
+        return tuple(kept if wanted is None else wanted for wanted, kept in sizes)
 
 
 class MaxPool(_Function, Generic[One, Two]):
@@ -116,7 +124,9 @@ class MaxPool(_Function, Generic[One, Two]):
         return self._run(
             "max",
             self._input(input),
-            **_window(kernel_size, stride, padding),
+            kernel=kernel_size,
+            strides=stride,
+            pads=padding,
             dilations=dilation,
             ceil_mode=ceil_mode,
             indices="per_plane" if return_indices else None,
@@ -137,7 +147,9 @@ class AvgPool(_Function, Generic[One]):
         y: One = self._run(
             "average",
             self._input(input),
-            **_window(kernel_size, stride, padding),
+            kernel=kernel_size,
+            strides=stride,
+            pads=padding,
             ceil_mode=ceil_mode,
             count_include_pad=count_include_pad,
             divisor_override=divisor_override,
@@ -154,8 +166,10 @@ class LpPool(_Function, Generic[One]):
         stride: PerAxis | None = None,
         ceil_mode: bool = False,
     ) -> One:
-        window = _window(kernel_size, stride)
-        y: One = self._run("lp", self._input(input), **window, ceil_mode=ceil_mode, p=norm_type)
+        window = {"kernel": kernel_size, "strides": stride}
+        y: One = self._run(
+            "lp", self._input(input), None, **window, ceil_mode=ceil_mode, p=norm_type
+        )
         return y
 
 
@@ -210,7 +224,7 @@ class MaxUnpool(_Function, Generic[One]):
         output_size: Sequence[int] | None = None,
     ) -> One:
         x = self._input(input)
-        spec = _window(kernel_size, stride, padding)
+        spec = {"kernel": kernel_size, "strides": stride, "pads": padding}
         if output_size is not None:
             # It may leave out the batch and the channels.
             whole = (1, *x.shape)[-self._axes - 2 :]
