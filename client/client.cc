@@ -20,7 +20,9 @@ class PlainExchange final : public internal::Exchange {
  public:
   PlainExchange(const char* name, const google::protobuf::MessageLite& request,
                 google::protobuf::MessageLite& response)
-      : method_(std::string("/poold.v1.PoolingService/") + name), request_(request), response_(response) {}
+      : method_(std::string("/poold.v1.PoolingService/") + name),
+        request_(request),
+        response_(response) {}
 
   const std::string& method() const override { return method_; }
   Outcome Encode(WireWriter& writer, const Owner& /*lease*/) override {
@@ -39,7 +41,8 @@ class PlainExchange final : public internal::Exchange {
 
 // An exchange that keeps its own copy of the requests, but not of their data.
 struct AsyncExchange {
-  AsyncExchange(std::span<const Request> given, bool batch, int64_t limit, internal::SharedArena& arena)
+  AsyncExchange(std::span<const Request> given, bool batch, int64_t limit,
+                internal::SharedArena& arena)
       : requests(given.begin(), given.end()), exchange(requests, batch, limit, arena) {}
 
   const std::vector<Request> requests;
@@ -47,14 +50,18 @@ struct AsyncExchange {
 };
 
 bool ShouldStream(const Outcome& outcome, const Request& request) {
-  return outcome.too_large && request.spec.op != Operation::kMaxUnpool && request.spec.op != Operation::kMaxGrad;
+  return outcome.too_large && request.spec.op != Operation::kMaxUnpool &&
+         request.spec.op != Operation::kMaxGrad;
 }
 
 absl::Status CheckOptions(const ClientOptions& options) {
-  if (options.max_attempts < 1) return Invalid("max_attempts is %d; it must be at least 1", options.max_attempts);
-  if (options.connections < 1) return Invalid("connections is %d; it must be at least 1", options.connections);
+  if (options.max_attempts < 1)
+    return Invalid("max_attempts is %d; it must be at least 1", options.max_attempts);
+  if (options.connections < 1)
+    return Invalid("connections is %d; it must be at least 1", options.connections);
   if (options.max_message_bytes < 1024 || options.max_message_bytes > int64_t{INT_MAX} + 1) {
-    return Invalid("max_message_bytes is %d; it must lie between 1 KiB and 2 GiB", options.max_message_bytes);
+    return Invalid("max_message_bytes is %d; it must lie between 1 KiB and 2 GiB",
+                   options.max_message_bytes);
   }
   return absl::OkStatus();
 }
@@ -64,7 +71,9 @@ absl::Status CheckOptions(const ClientOptions& options) {
 class Client::Impl {
  public:
   Impl(ClientOptions options, std::unique_ptr<internal::Connections> connections)
-      : options_(std::move(options)), connections_(std::move(connections)), arena_(options_.shm_socket) {}
+      : options_(std::move(options)),
+        connections_(std::move(connections)),
+        arena_(options_.shm_socket) {}
 
   ~Impl() {
     std::unique_lock lock(streams_mutex_);
@@ -74,8 +83,12 @@ class Client::Impl {
   }
 
   internal::SharedArena& arena() { return arena_; }
-  int64_t max_message_bytes() const { return std::min<int64_t>(options_.max_message_bytes, INT_MAX); }
-  absl::Duration Timeout(const CallOptions& options) const { return options.timeout.value_or(options_.timeout); }
+  int64_t max_message_bytes() const {
+    return std::min<int64_t>(options_.max_message_bytes, INT_MAX);
+  }
+  absl::Duration Timeout(const CallOptions& options) const {
+    return options.timeout.value_or(options_.timeout);
+  }
   absl::Time Deadline(const CallOptions& options) const { return absl::Now() + Timeout(options); }
 
   Outcome Run(internal::Exchange& exchange, absl::Time deadline) {
@@ -87,11 +100,16 @@ class Client::Impl {
     auto call = std::make_shared<AsyncExchange>(requests, batch, max_message_bytes(), arena_);
     PoolExchange& exchange = call->exchange;
     poller_.Start(*connections_, exchange, {options_.max_attempts, deadline},
-                  [call = std::move(call), done = std::move(done)](Outcome& outcome) mutable { done(outcome, *call); });
+                  [call = std::move(call), done = std::move(done)](Outcome& outcome) mutable {
+                    done(outcome, *call);
+                  });
   }
 
-  absl::Status Stream(const Problem& problem, const StreamIo& io, Bytes x, absl::Duration patience, absl::Time deadline) {
-    internal::StreamJob job{problem, io, x, std::min(kStreamChunkBytes, max_message_bytes() / 2), patience, deadline, closing_};
+  absl::Status Stream(const Problem& problem, const StreamIo& io, Bytes x, absl::Duration patience,
+                      absl::Time deadline) {
+    internal::StreamJob job{
+        problem,  io,       x,       std::min(kStreamChunkBytes, max_message_bytes() / 2),
+        patience, deadline, closing_};
     for (Retries retries(options_.max_attempts, deadline);;) {
       const Outcome outcome = internal::TryStream(*connections_, job);
       const std::optional<absl::Time> next = retries.After(outcome);
@@ -112,12 +130,15 @@ class Client::Impl {
         };
       };
       StreamIo io{.write_y = into(result.y)};
-      if (ReturnsIndices(request.spec)) io.write_indices = into(result.indices.emplace(problem.IndicesDesc()));
-      POOLD_RETURN_IF_ERROR(Stream(problem, io, request.x.data, absl::InfiniteDuration(), deadline));
+      if (ReturnsIndices(request.spec))
+        io.write_indices = into(result.indices.emplace(problem.IndicesDesc()));
+      POOLD_RETURN_IF_ERROR(
+          Stream(problem, io, request.x.data, absl::InfiniteDuration(), deadline));
       return result;
     } catch (const std::bad_alloc&) {
-      return absl::ResourceExhaustedError(absl::StrFormat(
-          "the result has %s, more than this process can hold; use PoolStream", FormatBytes(problem.y.bytes())));
+      return absl::ResourceExhaustedError(
+          absl::StrFormat("the result has %s, more than this process can hold; use PoolStream",
+                          FormatBytes(problem.y.bytes())));
     }
   }
 
@@ -157,10 +178,12 @@ absl::StatusOr<Result> Client::Pool(const Request& request, const CallOptions& o
   return std::move(exchange.results()[0]);
 }
 
-std::future<absl::StatusOr<Result>> Client::PoolAsync(const Request& request, const CallOptions& options) const {
+std::future<absl::StatusOr<Result>> Client::PoolAsync(const Request& request,
+                                                      const CallOptions& options) const {
   const auto promise = std::make_shared<std::promise<absl::StatusOr<Result>>>();
   auto future = promise->get_future();
-  PoolAsync(request, options, [promise](absl::StatusOr<Result> result) { promise->set_value(std::move(result)); });
+  PoolAsync(request, options,
+            [promise](absl::StatusOr<Result> result) { promise->set_value(std::move(result)); });
   return future;
 }
 
@@ -168,14 +191,20 @@ void Client::PoolAsync(const Request& request, const CallOptions& options,
                        std::function<void(absl::StatusOr<Result>)> done) const {
   const absl::Time deadline = impl_->Deadline(options);
   impl_->Start({&request, 1}, false, deadline,
-               [impl = impl_.get(), deadline, done = std::move(done)](Outcome& outcome, AsyncExchange& call) {
-    if (outcome.status.ok()) return done(std::move(call.exchange.results()[0]));
-    const auto stream = [impl, deadline, done, request = call.requests[0]] { done(impl->StreamInMemory(request, deadline)); };
-    if (!ShouldStream(outcome, call.requests[0]) || !impl->OnOwnThread(stream)) done(outcome.status);
-  });
+               [impl = impl_.get(), deadline, done = std::move(done)](Outcome& outcome,
+                                                                      AsyncExchange& call) {
+                 if (outcome.status.ok()) return done(std::move(call.exchange.results()[0]));
+                 const auto stream = [impl, deadline, done, request = call.requests[0]] {
+                   done(impl->StreamInMemory(request, deadline));
+                 };
+                 if (!ShouldStream(outcome, call.requests[0])) return done(outcome.status);
+                 if (!impl->OnOwnThread(stream))
+                   done(absl::CancelledError("the client was destroyed"));
+               });
 }
 
-absl::StatusOr<BatchResults> Client::PoolBatch(std::span<const Request> requests, const CallOptions& options) const {
+absl::StatusOr<BatchResults> Client::PoolBatch(std::span<const Request> requests,
+                                               const CallOptions& options) const {
   PoolExchange exchange(requests, true, impl_->max_message_bytes(), impl_->arena());
   POOLD_RETURN_IF_ERROR(impl_->Run(exchange, impl_->Deadline(options)).status);
   return std::move(exchange.results());
@@ -183,9 +212,11 @@ absl::StatusOr<BatchResults> Client::PoolBatch(std::span<const Request> requests
 
 void Client::PoolBatchAsync(std::span<const Request> requests, const CallOptions& options,
                             std::function<void(absl::StatusOr<BatchResults>)> done) const {
-  impl_->Start(requests, true, impl_->Deadline(options), [done = std::move(done)](Outcome& outcome, AsyncExchange& call) {
-    outcome.status.ok() ? done(std::move(call.exchange.results())) : done(outcome.status);
-  });
+  impl_->Start(requests, true, impl_->Deadline(options),
+               [done = std::move(done)](Outcome& outcome, AsyncExchange& call) {
+                 outcome.status.ok() ? done(std::move(call.exchange.results()))
+                                     : done(outcome.status);
+               });
 }
 
 absl::Status Client::PoolStream(const PoolSpec& spec, const TensorDesc& x, const StreamIo& io,
@@ -203,7 +234,8 @@ absl::StatusOr<Tensor> Client::AllocateShared(TensorDesc desc) const {
   return Tensor(std::move(desc), std::move(data));
 }
 
-absl::StatusOr<InferredShape> Client::InferShape(const PoolSpec& spec, const TensorDesc& x, const CallOptions& options) const {
+absl::StatusOr<InferredShape> Client::InferShape(const PoolSpec& spec, const TensorDesc& x,
+                                                 const CallOptions& options) const {
   const v1::InferShapeRequest request = EncodeShapeRequest(spec, x);
   v1::InferShapeResponse response;
   PlainExchange exchange("InferShape", request, response);
@@ -216,8 +248,9 @@ absl::StatusOr<ServerInfo> Client::GetServerInfo(const CallOptions& options) con
   v1::GetServerInfoResponse info;
   PlainExchange exchange("GetServerInfo", request, info);
   POOLD_RETURN_IF_ERROR(impl_->Run(exchange, impl_->Deadline(options)).status);
-  return ServerInfo{info.version(), info.simd_target(), info.threads(), info.max_message_bytes(),
-                    info.memory_budget_bytes(), info.max_batch_items(), info.shared_memory()};
+  return ServerInfo{info.version(),           info.simd_target(),         info.threads(),
+                    info.max_message_bytes(), info.memory_budget_bytes(), info.max_batch_items(),
+                    info.shared_memory()};
 }
 
 }  // namespace poold

@@ -20,8 +20,8 @@ constexpr absl::Duration kLongestBackoff = absl::Seconds(1);
 grpc::ChannelArguments ArgumentsFor(const ClientOptions& options) {
   grpc::ChannelArguments arguments;
   arguments.SetLoadBalancingPolicyName("round_robin");
-  arguments.SetMaxReceiveMessageSize(
-      static_cast<int>(std::clamp<int64_t>(options.max_message_bytes, 2 * kStreamChunkBytes, INT_MAX)));
+  arguments.SetMaxReceiveMessageSize(static_cast<int>(
+      std::clamp<int64_t>(options.max_message_bytes, 2 * kStreamChunkBytes, INT_MAX)));
   // Our own retries need no copy of the request, so they serve large ones too.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -45,7 +45,8 @@ absl::StatusOr<std::vector<std::string>> SplitAddress(const std::string& address
   std::vector<std::string> targets = absl::StrSplit(address, ',');
   for (std::string& target : targets) {
     absl::StripAsciiWhitespace(&target);
-    if (target.empty() || absl::StartsWith(target, "http:/") || absl::StartsWith(target, "https:/")) {
+    if (target.empty() || absl::StartsWith(target, "http:/") ||
+        absl::StartsWith(target, "https:/")) {
       return Invalid("the server address is %s; give host:port or unix:PATH", Quote(address));
     }
   }
@@ -64,7 +65,8 @@ absl::StatusOr<std::unique_ptr<Connections>> Connections::Open(const std::string
   auto connections = std::make_unique<Connections>();
   for (int i = 0; i < options.connections; ++i) {
     for (const std::string& target : targets) {
-      connections->channels_.push_back(grpc::CreateCustomChannel(target, credentials, ArgumentsFor(options)));
+      connections->channels_.push_back(
+          grpc::CreateCustomChannel(target, credentials, ArgumentsFor(options)));
     }
   }
   return connections;
@@ -85,14 +87,16 @@ Outcome Outcome::Of(const grpc::Status& status, const grpc::ClientContext& conte
   if (status.error_code() == grpc::RESOURCE_EXHAUSTED) {
     // Without a hint the refusal is gRPC's own: its message limit, or its quota cutting any call.
     const auto hint = FindNumber(context.GetServerTrailingMetadata(), kRetryHintTrailer);
-    outcome.too_large = hint ? *hint < 0 : absl::StrContains(status.error_message(), "larger than max");
+    outcome.too_large =
+        hint ? *hint < 0 : absl::StrContains(status.error_message(), "larger than max");
     outcome.retryable = !outcome.too_large;
     outcome.answered = hint.has_value();
     outcome.least_delay = absl::Milliseconds(hint.value_or(0));
   } else {
     outcome.answered = status.error_code() == grpc::INVALID_ARGUMENT;
     // A server that is shutting down cancels the calls that it has not started.
-    outcome.retryable = status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED;
+    outcome.retryable =
+        status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED;
   }
   return outcome;
 }

@@ -45,7 +45,8 @@ struct Outcome {
 // Exponential backoff with jitter, within a deadline and a number of tries.
 class Retries {
  public:
-  Retries(int max_attempts, absl::Time deadline) : tries_left_(max_attempts - 1), deadline_(deadline) {}
+  Retries(int max_attempts, absl::Time deadline)
+      : tries_left_(max_attempts - 1), deadline_(deadline) {}
 
   // Returns when to try again, if at all.
   std::optional<absl::Time> After(const Outcome& outcome);

@@ -48,6 +48,7 @@ absl::Status PoolExchange::WriteRequest(size_t index, WireWriter& writer, const 
   const auto write = [&](int number, const TensorView& tensor) {
     const std::optional<v1::SharedSpan> shared = arena_.Find(tensor.data);
     WriteTensor(number, {tensor.desc, tensor.data, lease, shared ? &*shared : nullptr}, writer);
+    names_regions_ |= shared.has_value();
     return shared.has_value();
   };
   if (write(v1::PoolRequest::kXFieldNumber, request.x)) {
@@ -81,9 +82,11 @@ absl::Status PoolExchange::ReserveSharedResult(size_t index) {
 
 void PoolExchange::Decode(const Rope& reply, Outcome& outcome) {
   if (outcome.status.ok()) outcome.status = ParseReply(reply);
-  if (shared_results_.empty()) return;
+  if (!names_regions_) return;
   // A restarted server has forgotten our regions.
-  const auto forgot = [](const absl::StatusOr<Result>& result) { return absl::IsNotFound(result.status()); };
+  const auto forgot = [](const absl::StatusOr<Result>& result) {
+    return absl::IsNotFound(result.status());
+  };
   if (const auto lost = std::find_if(results_.begin(), results_.end(), forgot);
       outcome.status.ok() && lost != results_.end()) {
     outcome.status = lost->status();
@@ -114,11 +117,13 @@ absl::Status PoolExchange::ParseReply(const Rope& reply) {
   auto& response = NewOn<v1::PoolBatchResponse>(arena);
   const absl::StatusOr<Payloads> payloads = ParseMessage(reply, kBatchResponseSchema, response);
   if (!payloads.ok()) return BadReply(payloads.status().message());
-  if (response.results_size() != std::ssize(requests_)) return BadReply("it has not one result per request");
+  if (response.results_size() != std::ssize(requests_))
+    return BadReply("it has not one result per request");
   results_.reserve(requests_.size());
   for (const v1::PoolResult& result : response.results()) {
     if (const v1::Error& error = result.error(); error.code() != 0) {
-      results_.emplace_back(absl::Status(static_cast<absl::StatusCode>(error.code()), error.message()));
+      results_.emplace_back(
+          absl::Status(static_cast<absl::StatusCode>(error.code()), error.message()));
     } else {
       results_.push_back(ReadResponse(results_.size(), result.response(), *payloads));
     }
@@ -129,7 +134,8 @@ absl::Status PoolExchange::ParseReply(const Rope& reply) {
 absl::StatusOr<Result> PoolExchange::ReadResponse(size_t index, const v1::PoolResponse& response,
                                                   const Payloads& payloads) {
   if (!shared_results_.empty() && shared_results_[index]) return *shared_results_[index];
-  const auto read = [&](const v1::Tensor& message, absl::string_view field) -> absl::StatusOr<Tensor> {
+  const auto read = [&](const v1::Tensor& message,
+                        absl::string_view field) -> absl::StatusOr<Tensor> {
     absl::StatusOr<ReceivedTensor> received = DecodeTensor(message, payloads, field);
     if (!received.ok()) return BadReply(received.status().message());
     if (received->shared != nullptr) return BadReply("it names shared memory unasked");

@@ -37,8 +37,9 @@ class PoolExchange final : public Exchange {
   const bool batch_;
   const int64_t max_message_bytes_;
   SharedArena& arena_;
-  v1::PoolRequest fields_;  // reused from one request to the next
+  v1::PoolRequest fields_;                             // reused from one request to the next
   std::vector<std::optional<Result>> shared_results_;  // empty if there are none
+  bool names_regions_ = false;
   BatchResults results_;
 };
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <map>
 
 #include "core/errors.h"
@@ -22,13 +23,13 @@ struct SharedArena::Region {
   // First fit, so that the same pages are used again.
   std::optional<int64_t> Take(int64_t size) {
     const std::lock_guard lock(mutex);
-    for (const auto [begin, end] : gaps) {
-      if (retired || end - begin < size) continue;
-      gaps.erase(begin);
-      if (begin + size < end) gaps.emplace(begin + size, end);
-      return begin;
-    }
-    return std::nullopt;
+    const auto gap = std::find_if(gaps.begin(), gaps.end(),
+                                  [&](const auto& g) { return g.second - g.first >= size; });
+    if (retired || gap == gaps.end()) return std::nullopt;
+    const auto [begin, end] = *gap;
+    gaps.erase(gap);
+    if (begin + size < end) gaps.emplace(begin + size, end);
+    return begin;
   }
 
   void GiveBack(Range block) {
@@ -54,7 +55,8 @@ struct SharedArena::Region {
 
 absl::StatusOr<std::shared_ptr<std::byte>> SharedArena::Allocate(int64_t bytes) {
   if (socket_path_.empty()) {
-    return absl::FailedPreconditionError("shm_socket is not set; give it the server's --shm-socket");
+    return absl::FailedPreconditionError(
+        "shm_socket is not set; give it the server's --shm-socket");
   }
   const int64_t size = CeilDiv(std::max<int64_t>(bytes, 1), kBlockAlignment) * kBlockAlignment;
   const std::lock_guard lock(mutex_);
@@ -65,8 +67,9 @@ absl::StatusOr<std::shared_ptr<std::byte>> SharedArena::Allocate(int64_t bytes) 
       POOLD_ASSIGN_OR_RETURN(region, NewRegion(std::max(size, kSmallestRegion)));
     }
     if (const std::optional<int64_t> begin = region ? region->Take(size) : std::nullopt) {
-      return std::shared_ptr<std::byte>(region->data.get() + *begin,
-                                        [region, block = Range{*begin, *begin + size}](std::byte*) { region->GiveBack(block); });
+      return std::shared_ptr<std::byte>(
+          region->data.get() + *begin,
+          [region, block = Range{*begin, *begin + size}](std::byte*) { region->GiveBack(block); });
     }
   }
 }
@@ -75,7 +78,8 @@ absl::StatusOr<std::shared_ptr<SharedArena::Region>> SharedArena::NewRegion(int6
   auto region = std::make_shared<Region>();
   region->memfd = Descriptor(memfd_create("poold", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const int fd = region->memfd.get();
-  if (fd < 0 || ftruncate(fd, bytes) != 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
+  if (fd < 0 || ftruncate(fd, bytes) != 0 ||
+      fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
     return SystemError(absl::StatusCode::kResourceExhausted, "cannot create shared memory");
   }
   POOLD_ASSIGN_OR_RETURN(region->data, MapShared(fd, bytes));

@@ -19,7 +19,8 @@ class StreamCall {
     context_.set_deadline(absl::ToChronoTime(job_.deadline));
     // The headers go out with the first message, so starting needs no step of its own.
     context_.set_initial_metadata_corked(true);
-    stream_ = connections.Next().PrepareCall(&context_, "/poold.v1.PoolingService/PoolStream", &queue_);
+    stream_ =
+        connections.Next().PrepareCall(&context_, "/poold.v1.PoolingService/PoolStream", &queue_);
     stream_->StartCall(nullptr);
     v1::PoolStreamRequest start;
     *start.mutable_start() = EncodeShapeRequest(job_.problem.spec, job_.problem.x);
@@ -40,7 +41,8 @@ class StreamCall {
     stream_->Finish(&status, Begin(reading_));
     Wait();
     if (!failure_.ok()) return {failure_};
-    if (status.ok() && (y_bytes_ != job_.problem.y.bytes() || index_bytes_ != job_.problem.ResultIndicesBytes())) {
+    if (status.ok() &&
+        (y_bytes_ != job_.problem.y.bytes() || index_bytes_ != job_.problem.ResultIndicesBytes())) {
       return {absl::InternalError("the server ended the stream before the result was whole")};
     }
     return Outcome::Of(status, context_);
@@ -65,7 +67,8 @@ class StreamCall {
     do {
       if (job_.cancelled) Fail(absl::CancelledError("the client was destroyed"));
       if (absl::Now() > give_up) {
-        Fail(absl::DeadlineExceededError("the stream has not moved for " + absl::FormatDuration(job_.patience)));
+        Fail(absl::DeadlineExceededError("the stream has not moved for " +
+                                         absl::FormatDuration(job_.patience)));
       }
     } while (queue_.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kCancelCheckInterval) !=
              grpc::CompletionQueue::GOT_EVENT);
@@ -96,13 +99,18 @@ class StreamCall {
   absl::Status Take(const Rope& wire) {
     accepted_ = true;
     v1::PoolStreamResponse message;
-    POOLD_ASSIGN_OR_RETURN(const Payloads payloads, ParseMessage(wire, kStreamResponseSchema, message));
-    POOLD_RETURN_IF_ERROR(Deliver(payloads.Of(message.y()), job_.problem.y.bytes(), job_.io.write_y, y_bytes_));
-    return Deliver(payloads.Of(message.indices()), job_.problem.ResultIndicesBytes(), job_.io.write_indices, index_bytes_);
+    POOLD_ASSIGN_OR_RETURN(const Payloads payloads,
+                           ParseMessage(wire, kStreamResponseSchema, message));
+    POOLD_RETURN_IF_ERROR(
+        Deliver(payloads.Of(message.y()), job_.problem.y.bytes(), job_.io.write_y, y_bytes_));
+    return Deliver(payloads.Of(message.indices()), job_.problem.ResultIndicesBytes(),
+                   job_.io.write_indices, index_bytes_);
   }
 
-  static absl::Status Deliver(const Rope& bytes, int64_t total, const decltype(StreamIo::write_y)& write, int64_t& offset) {
-    if (bytes.size() > total - offset) return absl::InternalError("the server sent more than the result holds");
+  static absl::Status Deliver(const Rope& bytes, int64_t total,
+                              const decltype(StreamIo::write_y)& write, int64_t& offset) {
+    if (bytes.size() > total - offset)
+      return absl::InternalError("the server sent more than the result holds");
     absl::Status status;
     bytes.ForEachPiece({0, bytes.size()}, [&](Bytes piece) {
       if (status.ok()) status = write(std::exchange(offset, offset + std::ssize(piece)), piece);

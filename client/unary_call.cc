@@ -105,7 +105,8 @@ void Poller::Poll() {
   while (true) {
     void* tag = nullptr;
     bool ok = false;
-    const auto next = queue_.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kKeepBuffersFor);
+    const auto next =
+        queue_.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kKeepBuffersFor);
     if (next == grpc::CompletionQueue::SHUTDOWN) return;
     if (next == grpc::CompletionQueue::TIMEOUT) {
       BufferPool::Default().Release(kKeepBuffersFor);

@@ -15,12 +15,15 @@ constexpr Field kRequest[] = {{v1::PoolRequest::kXFieldNumber, Field::kMessage, 
                               {v1::PoolRequest::kGradFieldNumber, Field::kMessage, kTensor}};
 constexpr Field kResponse[] = {{v1::PoolResponse::kYFieldNumber, Field::kMessage, kTensor},
                                {v1::PoolResponse::kIndicesFieldNumber, Field::kMessage, kTensor}};
-constexpr Field kBatchRequest[] = {{v1::PoolBatchRequest::kRequestsFieldNumber, Field::kMessage, kRequest}};
+constexpr Field kBatchRequest[] = {
+    {v1::PoolBatchRequest::kRequestsFieldNumber, Field::kMessage, kRequest}};
 constexpr Field kResult[] = {{v1::PoolResult::kResponseFieldNumber, Field::kMessage, kResponse}};
-constexpr Field kBatchResponse[] = {{v1::PoolBatchResponse::kResultsFieldNumber, Field::kMessage, kResult}};
+constexpr Field kBatchResponse[] = {
+    {v1::PoolBatchResponse::kResultsFieldNumber, Field::kMessage, kResult}};
 constexpr Field kStreamRequest[] = {{v1::PoolStreamRequest::kDataFieldNumber, Field::kPayload}};
-constexpr Field kStreamResponse[] = {{v1::PoolStreamResponse::kYFieldNumber, Field::kPayload},
-                                     {v1::PoolStreamResponse::kIndicesFieldNumber, Field::kPayload}};
+constexpr Field kStreamResponse[] = {
+    {v1::PoolStreamResponse::kYFieldNumber, Field::kPayload},
+    {v1::PoolStreamResponse::kIndicesFieldNumber, Field::kPayload}};
 
 using List = google::protobuf::RepeatedField<int64_t>;
 
@@ -129,17 +132,22 @@ v1::InferShapeResponse EncodeShape(const InferredShape& shape) {
 }
 
 InferredShape DecodeShape(const v1::InferShapeResponse& message, DataType dtype) {
-  return {{dtype, ToDims(message.shape())}, ToDims(message.pads_before()), ToDims(message.pads_after())};
+  return {{dtype, ToDims(message.shape())},
+          ToDims(message.pads_before()),
+          ToDims(message.pads_after())};
 }
 
 absl::StatusOr<ReceivedTensor> DecodeTensor(const v1::Tensor& message, const Payloads& payloads,
                                             absl::string_view field) {
   ReceivedTensor tensor{DecodeDesc(message), payloads.Of(message.data())};
-  const int forms = static_cast<int>(tensor.data.size() > 0) + static_cast<int>(message.has_shared()) +
+  const int forms = static_cast<int>(tensor.data.size() > 0) +
+                    static_cast<int>(message.has_shared()) +
                     static_cast<int>(!message.values().empty());
   if (forms > 1) return Invalid("%s has %d of data, values and shared; give one", field, forms);
   if (!message.values().empty()) {
-    return TensorFromNumbers<double>(std::move(tensor.desc), {message.values().data(), static_cast<size_t>(message.values_size())}, field, "values");
+    return TensorFromNumbers<double>(
+        std::move(tensor.desc),
+        {message.values().data(), static_cast<size_t>(message.values_size())}, field, "values");
   }
   if (message.has_shared()) {
     POOLD_RETURN_IF_ERROR(CheckedBytes(tensor.desc, field).status());

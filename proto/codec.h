@@ -42,7 +42,7 @@ TensorDesc DecodeDesc(const Message& message) {
 struct ReceivedTensor {
   TensorDesc desc;
   Rope data;
-  Owner owner{};  // of `data`, unless that lies in the message itself
+  Owner owner{};                           // of `data`, unless that lies in the message itself
   const v1::SharedSpan* shared = nullptr;  // in place of `data`
 };
 

@@ -23,7 +23,8 @@ namespace poold {
 using CertificateProvider = std::shared_ptr<grpc::experimental::CertificateProviderInterface>;
 
 template <class Options>
-void WatchCertificates(Options& options, const CertificateProvider& provider, bool identity, bool roots) {
+void WatchCertificates(Options& options, const CertificateProvider& provider, bool identity,
+                       bool roots) {
   if constexpr (requires { options.set_root_certificate_provider(provider); }) {
     if (identity) options.set_identity_certificate_provider(provider);
     if (roots) options.set_root_certificate_provider(provider);

@@ -22,7 +22,8 @@ bool CanHold(Number number) {
   } else if constexpr (std::is_integral_v<Number>) {
     return std::in_range<T>(number);
   } else {
-    return number == std::floor(number) && number >= static_cast<Number>(std::numeric_limits<T>::min()) &&
+    return number == std::floor(number) &&
+           number >= static_cast<Number>(std::numeric_limits<T>::min()) &&
            number < std::ldexp(1.0, std::numeric_limits<T>::digits);
   }
 }
@@ -40,8 +41,8 @@ absl::StatusOr<ReceivedTensor> TensorFromNumbers(TensorDesc desc, std::span<cons
   POOLD_RETURN_IF_ERROR(VisitType(desc.dtype, [&]<typename T>(T /*unused*/) {
     for (int64_t i = 0; i < std::ssize(numbers); ++i) {
       if (!CanHold<T>(numbers[i])) {
-        return Invalid("%s.%s[%d] is %.17g, which %s cannot hold; fix the number or the type", field,
-                       list, i, static_cast<double>(numbers[i]), Name(desc.dtype));
+        return Invalid("%s.%s[%d] is %.17g, which %s cannot hold; fix the number or the type",
+                       field, list, i, static_cast<double>(numbers[i]), Name(desc.dtype));
       }
       using Via = std::conditional_t<kernels::kIsFloat<T>, double, Number>;
       kernels::Put(data.get(), i, static_cast<T>(static_cast<Via>(numbers[i])));

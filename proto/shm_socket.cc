@@ -58,8 +58,11 @@ absl::StatusOr<Descriptor> ConnectUnix(const std::string& path) {
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO}) {
     setsockopt(connection.get(), SOL_SOCKET, option, &patience, sizeof(patience));
   }
-  if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0) {
-    return SystemError(errno == EACCES ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable, failure);
+  if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) !=
+      0) {
+    return SystemError(
+        errno == EACCES ? absl::StatusCode::kPermissionDenied : absl::StatusCode::kUnavailable,
+        failure);
   }
   return connection;
 }
@@ -67,7 +70,8 @@ absl::StatusOr<Descriptor> ConnectUnix(const std::string& path) {
 absl::Status ClaimSocketPath(const std::string& path, absl::string_view flag) {
   struct stat file {};
   if (lstat(path.c_str(), &file) != 0) return absl::OkStatus();
-  if (!S_ISSOCK(file.st_mode)) return Invalid("%s %s is not a socket; remove it or pick another path", flag, path);
+  if (!S_ISSOCK(file.st_mode))
+    return Invalid("%s %s is not a socket; remove it or pick another path", flag, path);
   if (!absl::IsUnavailable(ConnectUnix(path).status())) {
     return Invalid("%s %s is in use; stop that server or pick another path", flag, path);
   }
@@ -78,8 +82,9 @@ absl::Status ClaimSocketPath(const std::string& path, absl::string_view flag) {
 absl::StatusOr<std::shared_ptr<std::byte>> MapShared(int fd, int64_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (data == MAP_FAILED) {
-    return SystemError(errno == ENOMEM ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInvalidArgument,
-                       "cannot map the region for reading and writing");
+    return SystemError(
+        errno == ENOMEM ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInvalidArgument,
+        "cannot map the region for reading and writing");
   }
   return std::shared_ptr<std::byte>(static_cast<std::byte*>(data),
                                     [bytes](std::byte* mapped) { munmap(mapped, bytes); });
@@ -102,7 +107,8 @@ absl::StatusOr<std::string> RegisterRegion(int socket, int memfd) {
   if (int code = 0; words.size() == 3 && absl::SimpleAtoi(words[1], &code) && code != 0) {
     return absl::Status(static_cast<absl::StatusCode>(code), words[2]);
   }
-  return absl::UnavailableError("no answer on the shared-memory socket; is it the server's --shm-socket?");
+  return absl::UnavailableError(
+      "no answer on the shared-memory socket; is it the server's --shm-socket?");
 }
 
 Descriptor ReceiveRegion(int socket) {
@@ -110,7 +116,8 @@ Descriptor ReceiveRegion(int socket) {
   int fd = -1;
   if (recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) > 0) {
     const cmsghdr* const rights = CMSG_FIRSTHDR(&envelope.header);
-    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len == CMSG_LEN(sizeof(int))) {
+    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
+        rights->cmsg_len == CMSG_LEN(sizeof(int))) {
       std::memcpy(&fd, CMSG_DATA(rights), sizeof(int));
     }
   }
@@ -118,9 +125,9 @@ Descriptor ReceiveRegion(int socket) {
 }
 
 void AnswerRegistration(int socket, const absl::StatusOr<std::string>& handle) {
-  const std::string line =
-      handle.ok() ? absl::StrCat("OK ", *handle, "\n")
-                  : absl::StrCat("ERROR ", handle.status().raw_code(), " ", handle.status().message(), "\n");
+  const std::string line = handle.ok() ? absl::StrCat("OK ", *handle, "\n")
+                                       : absl::StrCat("ERROR ", handle.status().raw_code(), " ",
+                                                      handle.status().message(), "\n");
   send(socket, line.data(), line.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 

@@ -14,7 +14,8 @@ constexpr int64_t kLongestSlice = 1 << 20;
 
 void WireWriter::Fields(const google::protobuf::MessageLite& message) {
   const int64_t start = std::ssize(text_);
-  message.AppendToString(&text_);
+  // Fails only at 2 GiB, which no message without its payloads reaches.
+  static_cast<void>(message.AppendToString(&text_));
   pieces_.push_back({{start, std::ssize(text_)}});
   size_ += pieces_.back().range.size();
 }
@@ -46,8 +47,10 @@ grpc::ByteBuffer WireWriter::Finish() const {
   for (auto piece = pieces_.begin(); piece != pieces_.end();) {
     if (stands_alone(*piece)) {
       for (int64_t at = 0; at < piece->range.size(); at += kLongestSlice) {
-        slices.emplace_back(const_cast<std::byte*>(piece->outside + at), std::min(kLongestSlice, piece->range.size() - at),
-                            [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(piece->owner));
+        slices.emplace_back(
+            const_cast<std::byte*>(piece->outside + at),
+            std::min(kLongestSlice, piece->range.size() - at),
+            [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(piece->owner));
       }
       ++piece;
       continue;

@@ -25,8 +25,10 @@ class Walker {
   absl::Status Walk(WireSchema schema) {
     if (WalkMessage(wire_.size(), schema)) return absl::OkStatus();
     if (structure_bytes_ <= kMaxStructureBytes) return Malformed();
-    return Invalid("the message has over %s besides its tensors' elements; send fewer requests or "
-                   "shorter lists", FormatBytes(kMaxStructureBytes));
+    return Invalid(
+        "the message has over %s besides its tensors' elements; send fewer requests or "
+        "shorter lists",
+        FormatBytes(kMaxStructureBytes));
   }
 
   // Two bytes can make a message of over a hundred, and one an element of eight in a growing list.
@@ -115,7 +117,8 @@ class Walker {
     }
     size_t length = skeleton_->size() - length_at - kLongestLength;
     for (int i = 0; i < kLongestLength; ++i, length >>= 7) {
-      (*skeleton_)[length_at + i] = static_cast<char>((length & 0x7F) | (i + 1 < kLongestLength ? 0x80 : 0));
+      (*skeleton_)[length_at + i] =
+          static_cast<char>((length & 0x7F) | (i + 1 < kLongestLength ? 0x80 : 0));
     }
     return true;
   }

@@ -15,6 +15,7 @@ poold_generate_messages(poold grpc/health/v1/health.proto)
 poold_generate_messages(poold inference/inference.proto)
 target_link_libraries(poold PRIVATE
   poold_scheduling poold_codec gRPC::grpc++_reflection absl::flat_hash_set absl::hash absl::time
+  absl::synchronization
   prometheus-cpp::pull spdlog::spdlog CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These run once, or rarely, and are slow to optimize fully.
 set_source_files_properties(log.cc main.cc server.cc PROPERTIES COMPILE_OPTIONS -O1)

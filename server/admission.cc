@@ -66,13 +66,15 @@ void Admission::Charge(Ticket& ticket, int64_t bytes, int64_t own) {
   large_bytes_ += (IsLarge(bytes) ? bytes : 0) - (IsLarge(ticket.charged_) ? ticket.charged_ : 0);
   usage_.charged += bytes - std::exchange(ticket.charged_, bytes);
   usage_.own += own - std::exchange(ticket.own_, own);
-  if (std::abs(usage_.charged - reported_.charged) + std::abs(usage_.own - reported_.own) > options_.budget / 64) {
+  if (std::abs(usage_.charged - reported_.charged) + std::abs(usage_.own - reported_.own) >
+      options_.budget / 64) {
     reported_ = usage_;
     on_change_(usage_);
   }
 }
 
-Admission::Verdict Admission::Enter(Ticket& ticket, std::optional<int64_t> hint, const std::string& peer) {
+Admission::Verdict Admission::Enter(Ticket& ticket, std::optional<int64_t> hint,
+                                    const std::string& peer) {
   if (hint > std::min(options_.max_message, options_.budget)) return Verdict::kTooLarge;
   const std::lock_guard lock(mutex_);
   ticket.hint_ = std::max<int64_t>(hint.value_or(0), 0);
@@ -180,7 +182,8 @@ void Admission::NoteContention() { last_contended_ = std::chrono::steady_clock::
 bool Admission::contended() const {
   const auto now = std::chrono::steady_clock::now();
   const std::lock_guard lock(mutex_);
-  const bool head_lacks_room = !waiters_.empty() && !Fits(*waiters_.front(), ChargeOf(*waiters_.front()));
+  const bool head_lacks_room =
+      !waiters_.empty() && !Fits(*waiters_.front(), ChargeOf(*waiters_.front()));
   return head_lacks_room || now - last_contended_.load() < kContentionMemory;
 }
 

@@ -24,7 +24,7 @@ class Admission {
   struct Options {
     int64_t budget;
     int64_t max_message;
-    int64_t lookahead;  // what gRPC takes in of a call that is not being read
+    int64_t lookahead;   // what gRPC takes in of a call that is not being read
     int64_t read_ahead;  // how much to read at once; more would only share the same bandwidth
   };
 
@@ -40,7 +40,8 @@ class Admission {
   Admission(const Options& options, std::function<void(const Usage&)> on_change)
       : options_(options), on_change_(std::move(on_change)) {}
 
-  // Asks to read a message of `hint` bytes or, with no hint, one like those that `peer` sent lately.
+  // Asks to read a message of `hint` bytes or, with no hint, one like those that `peer` sent
+  // lately.
   Verdict Enter(Ticket& ticket, std::optional<int64_t> hint, const std::string& peer);
   // Lets another call start reading: this one's message has come, or is taking long.
   void EndRead(Ticket& ticket, std::optional<int64_t> bytes);

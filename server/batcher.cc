@@ -28,7 +28,8 @@ bool NextPhase(Job& job) {
 absl::Status RunTasks(const Job& job, int phase, Range tasks, const std::atomic<bool>& cancelled) {
   try {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      if (cancelled.load(std::memory_order_relaxed)) return absl::CancelledError("the caller has left");
+      if (cancelled.load(std::memory_order_relaxed))
+        return absl::CancelledError("the caller has left");
       POOLD_RETURN_IF_ERROR(job.program->RunTask(phase, task, job.operands));
     }
   } catch (const std::bad_alloc&) {
@@ -44,7 +45,8 @@ double WorkPerTask(const Job& job) {
 }  // namespace
 
 double Job::Work() const {
-  return only_tasks ? WorkPerTask(*this) * static_cast<double>(only_tasks->size()) : program->work();
+  return only_tasks ? WorkPerTask(*this) * static_cast<double>(only_tasks->size())
+                    : program->work();
 }
 
 Batcher::Batcher(int threads, Metrics& metrics)
@@ -88,10 +90,19 @@ void Batcher::Enqueue(Submission& submission) {
     job->submission = &submission;
     job->untaken = TasksOf(*job);
     due += std::chrono::nanoseconds(static_cast<int64_t>(job->Work()));
-    queue_.emplace(due, job);
+    job->place = queue_.emplace(due, job);
   }
   arrivals_ += std::ssize(submission.jobs);
   WakeWorkers();
+}
+
+void Batcher::Drop(Submission& submission) {
+  const std::lock_guard lock(mutex_);
+  for (Job* job : submission.jobs) {
+    if (!job->place) continue;
+    queue_.erase(*job->place);
+    job->place = queue_.emplace(Clock::time_point::min(), job);
+  }
 }
 
 void Batcher::Offload(std::function<void()> work) { arena_.enqueue(std::move(work)); }
@@ -106,7 +117,8 @@ void Batcher::WakeWorkers() {
 void Batcher::Work() {
   std::unique_lock lock(mutex_);
   while (!queue_.empty()) {
-    if (arrivals_ > 0) metrics_.batch_size.Observe(static_cast<double>(std::exchange(arrivals_, 0)));
+    if (arrivals_ > 0)
+      metrics_.batch_size.Observe(static_cast<double>(std::exchange(arrivals_, 0)));
     const auto [due, job] = *queue_.begin();
     Submission& submission = *job->submission;
     if (!submission.started) {
@@ -119,7 +131,7 @@ void Batcher::Work() {
     const int64_t turn = runs ? static_cast<int64_t>(kWorkPerTurn / WorkPerTask(*job)) + 1 : 0;
     const Range tasks{untaken.begin, std::min(untaken.end, untaken.begin + turn)};
     untaken.begin = runs ? tasks.end : untaken.end;
-    if (untaken.size() == 0) queue_.erase(queue_.begin());
+    if (untaken.size() == 0) queue_.erase(*std::exchange(job->place, std::nullopt));
     ++job->running;
     WakeWorkers();
     lock.unlock();
@@ -135,7 +147,7 @@ void Batcher::Work() {
 // Moves on a job whose phase has ended.
 void Batcher::Settle(Job& job, Clock::time_point due, std::unique_lock<std::mutex>& lock) {
   if (NextPhase(job)) {
-    queue_.emplace(due, &job);
+    job.place = queue_.emplace(due, &job);
   } else if (--job.submission->unfinished == 0) {
     lock.unlock();
     Finish(*job.submission);

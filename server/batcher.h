@@ -21,7 +21,10 @@
 
 namespace poold {
 
+struct Job;
 struct Submission;
+
+using JobQueue = std::multimap<std::chrono::steady_clock::time_point, Job*>;
 
 struct Job {
   std::shared_ptr<const Program> program;
@@ -33,6 +36,7 @@ struct Job {
 
   // The batcher's own.
   Submission* submission = nullptr;
+  std::optional<JobQueue::iterator> place;
   Range untaken;
   int running = 0;
 
@@ -63,6 +67,8 @@ class Batcher {
   void RunHere(std::span<Submission* const> batch);
   // Hands a submission to the workers.
   void Enqueue(Submission& submission);
+  // Lets a cancelled submission end without waiting for its turn, so that its memory comes back.
+  void Drop(Submission& submission);
   // Runs other long work of a call on a worker. `work` must not throw.
   void Offload(std::function<void()> work);
 
@@ -89,7 +95,7 @@ class Batcher {
   std::condition_variable idle_;
   // Ordered by when each would end on a slow machine of its own, so that small jobs pass large ones
   // but cannot starve them.
-  std::multimap<Clock::time_point, Job*> queue_;
+  JobQueue queue_;
   int64_t arrivals_ = 0;  // since a worker last looked
   int workers_ = 0;
 };

@@ -10,12 +10,14 @@ namespace {
 using std::chrono::milliseconds;
 using Verdict = Admission::Verdict;
 
-// Longer than kStallWhenContended, so that a stalled call gives way before a waiting one is refused.
+// Longer than kStallWhenContended, so that a stalled call gives way before a waiting one is
+// refused.
 constexpr milliseconds kLongestWait(2000);
 constexpr milliseconds kStallWhenContended(1000);
 // After this long, a read no longer keeps others from starting.
 constexpr milliseconds kReadTurn(200);
-// A unary message gets --stall-timeout, and a millisecond more for each so many bytes.
+// A unary message gets --stall-timeout and, unless others wait for its memory, a millisecond more
+// for each so many bytes.
 constexpr int64_t kSlowestBytesPerMs = 1000;
 constexpr char kRetryAfterMs[] = "100";
 
@@ -25,7 +27,10 @@ thread_local std::vector<Submission*> next_batch;
 }  // namespace
 
 Call::Call(Context& shared, EventLoop& loop)
-    : context(shared), changed(loop), loop_(loop), ticket_([this] { WakeFromAnyThread(nullptr); }) {}
+    : context(shared),
+      changed(loop),
+      loop_(loop),
+      ticket_([this] { WakeFromAnyThread(nullptr); }) {}
 
 void Call::WakeFromAnyThread(bool* flag) {
   loop_.Post([self = shared_from_this(), flag] {
@@ -62,14 +67,16 @@ absl::Status Call::Refuse(Metrics::Refusal reason, absl::string_view message) {
 Task<absl::Status> Call::AwaitGrant(Verdict verdict) {
   if (verdict == Verdict::kWaiting) {
     const auto left = grpc_.deadline() - std::chrono::system_clock::now();
-    const Clock::time_point give_up = Clock::now() + std::min<Clock::duration>(kLongestWait, left / 2);
+    const Clock::time_point give_up =
+        Clock::now() + std::min<Clock::duration>(kLongestWait, left / 2);
     while (ticket_.waiting() && Interruption().ok() && Clock::now() < give_up) co_await changed;
     if (context.admission.StopWaiting(ticket_)) verdict = Verdict::kGranted;
     POOLD_CO_RETURN_IF_ERROR(Interruption());
   }
   if (verdict == Verdict::kGranted) co_return absl::OkStatus();
-  co_return Refuse(Metrics::kBusy, absl::StrFormat("the server is busy (--memory-budget is %s); try again shortly",
-                                                   FormatBytes(context.options.memory_budget)));
+  co_return Refuse(Metrics::kBusy,
+                   absl::StrFormat("the server is busy (--memory-budget is %s); try again shortly",
+                                   FormatBytes(context.options.memory_budget)));
 }
 
 Task<absl::StatusOr<WireMessage>> Call::AdmitAndRead() {
@@ -77,21 +84,26 @@ Task<absl::StatusOr<WireMessage>> Call::AdmitAndRead() {
   const Verdict verdict = context.admission.Enter(ticket_, hint, hint ? "" : grpc_.peer());
   if (verdict == Verdict::kTooLarge) {
     const bool by_budget = context.options.memory_budget < context.options.max_message_size;
-    co_return Refuse(Metrics::kTooLarge, absl::StrFormat(
-        "the request has %s, over the server's %s of %s; split it, use PoolStream or raise that limit",
-        FormatBytes(*hint), by_budget ? "--memory-budget" : "--max-message-size", FormatBytes(context.max_request_bytes())));
+    co_return Refuse(
+        Metrics::kTooLarge,
+        absl::StrFormat("the request has %s, over the server's %s of %s; split it, use PoolStream "
+                        "or raise that limit",
+                        FormatBytes(*hint), by_budget ? "--memory-budget" : "--max-message-size",
+                        FormatBytes(context.max_request_bytes())));
   }
   if (verdict != Verdict::kGranted) {
     POOLD_CO_RETURN_IF_ERROR(co_await AwaitGrant(verdict));
   }
   const int64_t expected = std::max<int64_t>(0, hint.value_or(context.max_request_bytes()));
-  POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> message, co_await Read(Patience::kUnary, expected));
+  POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> message,
+                            co_await Read(Patience::kUnary, expected));
   if (!message) co_return Invalid("the call ended without a request; send one message");
   co_return *std::move(message);
 }
 
 Task<absl::Status> Call::ReadSmall(google::protobuf::MessageLite& request) {
-  POOLD_CO_ASSIGN_OR_RETURN(const std::optional<WireMessage> message, co_await Read(Patience::kUnary, 0));
+  POOLD_CO_ASSIGN_OR_RETURN(const std::optional<WireMessage> message,
+                            co_await Read(Patience::kUnary, 0));
   if (!message) co_return Invalid("the call ended without a request; send one message");
   co_return ParseMessage(message->bytes(), {}, request).status();
 }
@@ -100,21 +112,27 @@ Task<absl::StatusOr<std::optional<WireMessage>>> Call::ReadNext(bool idle) {
   return Read(idle ? Patience::kIdle : Patience::kStream, 0);
 }
 
-Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience, int64_t expected_bytes) {
+Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience,
+                                                            int64_t expected_bytes) {
   const Clock::time_point began = Clock::now();
-  const auto allowance = context.options.stall_timeout + milliseconds(expected_bytes / kSlowestBytesPerMs);
+  const auto allowance =
+      context.options.stall_timeout + milliseconds(expected_bytes / kSlowestBytesPerMs);
   bool has_turn = patience == Patience::kUnary;
   stream_.Read(&incoming_, read_.Begin());
   for (co_await changed; read_.pending; co_await changed) {
     POOLD_CO_RETURN_IF_ERROR(Interruption());
     const Clock::duration waited = Clock::now() - began;
-    if (waited > kReadTurn && std::exchange(has_turn, false)) context.admission.EndRead(ticket_, std::nullopt);
+    if (waited > kReadTurn && std::exchange(has_turn, false))
+      context.admission.EndRead(ticket_, std::nullopt);
     if (patience == Patience::kIdle) {
-      if (context.lifecycle == Lifecycle::kStopping) co_return absl::UnavailableError("the server is shutting down; call again");
+      if (context.lifecycle == Lifecycle::kStopping)
+        co_return absl::UnavailableError("the server is shutting down; call again");
     } else if ((patience == Patience::kUnary && waited > allowance) ||
                (waited > kStallWhenContended && context.admission.contended() &&
-                (waited > allowance || context.memory.NothingArrivedFor(kStallWhenContended)))) {
-      co_return Refuse(Metrics::kStalled, "the request stopped arriving; send it again without pausing");
+                (waited > context.options.stall_timeout ||
+                 context.memory.NothingArrivedFor(kStallWhenContended)))) {
+      co_return Refuse(Metrics::kStalled,
+                       "the request stopped arriving; send it again without pausing");
     }
   }
   if (!read_.ok) {
@@ -132,9 +150,11 @@ Task<absl::Status> Call::Reserve(int64_t received, int64_t own) {
   const Verdict verdict = context.admission.Resize(ticket_, received, own);
   if (verdict == Verdict::kGranted) co_return absl::OkStatus();
   if (verdict != Verdict::kTooLarge) co_return co_await AwaitGrant(verdict);
-  co_return Refuse(Metrics::kTooLarge, absl::StrFormat(
-      "the request needs %s, over the server's --memory-budget of %s; split it, use PoolStream or raise that limit",
-      FormatBytes(received + own), FormatBytes(context.options.memory_budget)));
+  co_return Refuse(
+      Metrics::kTooLarge,
+      absl::StrFormat("the request needs %s, over the server's --memory-budget of %s; split it, "
+                      "use PoolStream or raise that limit",
+                      FormatBytes(received + own), FormatBytes(context.options.memory_budget)));
 }
 
 Task<absl::Status> Call::Compute(std::span<Job* const> jobs) {
@@ -158,7 +178,7 @@ Task<absl::Status> Call::Compute(std::span<Job* const> jobs) {
     context.batcher.Enqueue(submission);
   }
   for (; !done; co_await changed) {
-    if (!Interruption().ok()) cancelled_ = true;
+    if (!Interruption().ok() && !cancelled_.exchange(true)) context.batcher.Drop(submission);
   }
   if (cancelled_) stage_ = submission.dropped ? Metrics::kQueued : Metrics::kRunning;
   co_return Interruption();
@@ -210,7 +230,8 @@ absl::Status Call::Reply(const google::protobuf::MessageLite& message) {
 
 void Call::NoteFailure(absl::string_view method, const absl::Status& status) {
   LogFailure(method, status.ToString());
-  if (absl::IsResourceExhausted(status)) context.metrics->CountRefusal(std::exchange(refusal_, Metrics::kTooLarge));
+  if (absl::IsResourceExhausted(status))
+    context.metrics->CountRefusal(std::exchange(refusal_, Metrics::kTooLarge));
 }
 
 grpc::string_ref Call::Header(const char* name) const {
@@ -231,7 +252,8 @@ Task<bool> Call::Finish(absl::Status status, const std::string& method, MethodMe
     if (metrics != nullptr) context.metrics->CountCancellation(stage_);
   } else if (!status.ok()) {
     if (absl::IsResourceExhausted(status)) {
-      grpc_.AddTrailingMetadata(kRetryHintTrailer, refusal_ == Metrics::kTooLarge ? "-1" : kRetryAfterMs);
+      grpc_.AddTrailingMetadata(kRetryHintTrailer,
+                                refusal_ == Metrics::kTooLarge ? "-1" : kRetryAfterMs);
     }
     NoteFailure(method, status);
   }
@@ -241,7 +263,8 @@ Task<bool> Call::Finish(absl::Status status, const std::string& method, MethodMe
     stream_.WriteAndFinish(reply_->buffer, {}, grpc::Status::OK, write_.Begin());
     sending = reply_->sending;
   } else {
-    stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())}, write_.Begin());
+    stream_.Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())},
+                   write_.Begin());
   }
   reply_.reset();
   aborted_ = absl::OkStatus();

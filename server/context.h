@@ -26,17 +26,20 @@ struct Context {
   explicit Context(ServerOptions given) : options(std::move(given)) {}
 
   // A message larger than the budget could never be served.
-  int64_t max_request_bytes() const { return std::min(options.max_message_size, options.memory_budget); }
+  int64_t max_request_bytes() const {
+    return std::min(options.max_message_size, options.memory_budget);
+  }
 
   const ServerOptions options;
   std::atomic<Lifecycle> lifecycle = Lifecycle::kServing;
   const std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>(SimdTarget());
   MemoryKeeper memory{options.memory_budget, options.threads};
-  Admission admission{{.budget = options.memory_budget,
-                       .max_message = options.max_message_size,
-                       .lookahead = std::clamp<int64_t>(options.memory_budget / 512, 64 << 10, 4 << 20),
-                       .read_ahead = options.threads * (int64_t{16} << 20)},
-                      [this](const Admission::Usage& usage) { memory.Follow(usage); }};
+  Admission admission{
+      {.budget = options.memory_budget,
+       .max_message = options.max_message_size,
+       .lookahead = std::clamp<int64_t>(options.memory_budget / 512, 64 << 10, 4 << 20),
+       .read_ahead = options.threads * (int64_t{16} << 20)},
+      [this](const Admission::Usage& usage) { memory.Follow(usage); }};
   SharedRegions regions{options};
   Batcher batcher{options.threads, *metrics};
 };

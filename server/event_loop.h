@@ -32,7 +32,9 @@ class Signal {
 
   auto operator co_await() {
     struct Waiter : std::suspend_always {
-      void await_suspend(std::coroutine_handle<> waiter) const { signal->waiters_.push_back(waiter); }
+      void await_suspend(std::coroutine_handle<> waiter) const {
+        signal->waiters_.push_back(waiter);
+      }
       Signal* signal;
     };
     return Waiter{{}, this};
@@ -60,7 +62,8 @@ struct Step {
 // All but Post and Stop must be called on the loop's thread, or before Start.
 class EventLoop {
  public:
-  explicit EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue) : queue_(std::move(queue)) {}
+  explicit EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue)
+      : queue_(std::move(queue)) {}
 
   void Start();
   // Waits until nothing holds the loop, and ends its thread. Requires a server that is shut down.

@@ -1,4 +1,5 @@
-// grpc.health.v1, on the server's own loops and outside the budget, so that load cannot fail a probe.
+// grpc.health.v1, on the server's own loops and outside the budget, so that load cannot fail a
+// probe.
 #include "grpc/health/v1/health.pb.h"
 #include "server/router.h"
 
@@ -20,8 +21,9 @@ Task<absl::Status> Check(Call& call) {
   Response response;
   response.set_status(StatusOf(call.context, request.service()));
   if (response.status() != Response::SERVICE_UNKNOWN) co_return call.Reply(response);
-  co_return absl::NotFoundError(absl::StrFormat("service is %s; use \"\" for liveness or %s for readiness",
-                                                Quote(request.service()), kPoolingService));
+  co_return absl::NotFoundError(
+      absl::StrFormat("service is %s; use \"\" for liveness or %s for readiness",
+                      Quote(request.service()), kPoolingService));
 }
 
 Task<absl::Status> Watch(Call& call) {
@@ -29,7 +31,8 @@ Task<absl::Status> Watch(Call& call) {
   POOLD_CO_RETURN_IF_ERROR(co_await call.ReadSmall(request));
   for (Response response; call.Interruption().ok(); co_await call.changed) {
     const bool last = call.context.lifecycle == Lifecycle::kStopping;
-    if (const auto status = StatusOf(call.context, request.service()); status != response.status()) {
+    if (const auto status = StatusOf(call.context, request.service());
+        status != response.status()) {
       response.set_status(status);
       Outgoing message{Serialize(response)};
       POOLD_CO_RETURN_IF_ERROR(co_await call.Write(message));

@@ -56,9 +56,11 @@ absl::Status Read(const std::string& name, const std::string& text, Enum& word) 
 }
 
 bool IsReserved(const std::string& name) {
-  constexpr absl::string_view kReserved[] = {"priority", "timeout", "sequence_id", "sequence_start",
-                                             "sequence_end", "headers", "binary_data_output"};
-  return absl::StartsWith(name, "triton_") || std::count(std::begin(kReserved), std::end(kReserved), name) > 0;
+  constexpr absl::string_view kReserved[] = {"priority",          "timeout",      "sequence_id",
+                                             "sequence_start",    "sequence_end", "headers",
+                                             "binary_data_output"};
+  return absl::StartsWith(name, "triton_") ||
+         std::count(std::begin(kReserved), std::end(kReserved), name) > 0;
 }
 
 struct Draft {
@@ -85,24 +87,31 @@ struct Draft {
     if (name == "p") return read(spec.p.emplace());
     if (name == "output_shape") return read(spec.output_shape);
     return Invalid(
-        "the parameter %s is unknown; use layout, kernel, strides, dilations, pads_before, pads_after, "
-        "auto_pad, ceil_mode, global, adaptive, indices, count_include_pad, divisor_override, p or output_shape",
+        "the parameter %s is unknown; use layout, kernel, strides, dilations, pads_before, "
+        "pads_after, "
+        "auto_pad, ceil_mode, global, adaptive, indices, count_include_pad, divisor_override, p or "
+        "output_shape",
         Quote(name));
   }
 };
 
 }  // namespace
 
-absl::StatusOr<PoolSpec> SpecFromParameters(Operation op, const Parameters& parameters, int64_t spatial_axes) {
+absl::StatusOr<PoolSpec> SpecFromParameters(Operation op, const Parameters& parameters,
+                                            int64_t spatial_axes) {
   Draft draft{.spec = {.op = op}};
   for (const auto& [name, value] : parameters) {
     if (IsReserved(name)) continue;
     POOLD_RETURN_IF_ERROR(draft.Set(name, TextOf(value)));
   }
   const bool slides = draft.window != Window{};
-  const int windows = static_cast<int>(slides) + static_cast<int>(draft.global) + static_cast<int>(draft.adaptive.has_value());
+  const int windows = static_cast<int>(slides) + static_cast<int>(draft.global) +
+                      static_cast<int>(draft.adaptive.has_value());
   if (windows > 1 || (windows == 0 && op != Operation::kMaxUnpool)) {
-    return Invalid("the parameters give %d of a window (kernel, strides, ...), global and adaptive; give exactly one", windows);
+    return Invalid(
+        "the parameters give %d of a window (kernel, strides, ...), global and adaptive; give "
+        "exactly one",
+        windows);
   }
   if (slides) draft.spec.window = std::move(draft.window);
   if (draft.global) draft.spec.window = GlobalWindow{};
@@ -114,8 +123,10 @@ absl::StatusOr<PoolSpec> SpecFromParameters(Operation op, const Parameters& para
 absl::Status CheckTensorParameters(const std::string& name, const Parameters& parameters) {
   for (const auto& [key, unused] : parameters) {
     if (absl::StartsWith(key, "binary_data") || IsReserved(key)) continue;
-    return Invalid("the parameter %s of %s is not supported; remove it, and send and receive the tensor in the message",
-                   Quote(key), name);
+    return Invalid(
+        "the parameter %s of %s is not supported; remove it, and send and receive the tensor in "
+        "the message",
+        Quote(key), name);
   }
   return absl::OkStatus();
 }

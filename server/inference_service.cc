@@ -18,7 +18,8 @@ class Infer : public PoolProtocol {
     return items;
   }
 
-  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results, WireWriter& writer) override {
+  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results,
+                      WireWriter& writer) override {
     if (results[0].ok()) WriteInferResponse(request_, *results[0], writer);
     return results[0].status();
   }
@@ -33,12 +34,14 @@ class StreamedInfer final : public Infer {
     ModelStreamInferResponse envelope;
     envelope.set_error_message(std::string(status.message()));
     envelope.mutable_infer_response()->set_id(request_.id());
-    (*envelope.mutable_infer_response()->mutable_parameters())["triton_final_response"].set_bool_param(true);
+    (*envelope.mutable_infer_response()->mutable_parameters())["triton_final_response"]
+        .set_bool_param(true);
     return envelope;
   }
 
  private:
-  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results, WireWriter& writer) override {
+  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results,
+                      WireWriter& writer) override {
     absl::Status status;
     writer.Message(ModelStreamInferResponse::kInferResponseFieldNumber, [&] {
       writer.Fields(Envelope(status).infer_response());
@@ -53,7 +56,8 @@ Task<absl::Status> AnswerInStream(Call& call, WireMessage request) {
   StreamedInfer protocol;
   absl::StatusOr<Outgoing> reply = co_await PoolMessage(call, std::move(request), protocol);
   if (!reply.ok()) {
-    if (!call.Interruption().ok() || call.Header("triton_grpc_error") == "true") co_return reply.status();
+    if (!call.Interruption().ok() || call.Header("triton_grpc_error") == "true")
+      co_return reply.status();
     call.NoteFailure("ModelStreamInfer", reply.status());
     reply = Outgoing{Serialize(protocol.Envelope(reply.status()))};
   }
@@ -62,7 +66,8 @@ Task<absl::Status> AnswerInStream(Call& call, WireMessage request) {
 
 Task<absl::Status> ServeModelStreamInfer(Call& call) {
   while (true) {
-    POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> request, co_await call.ReadNext(/*idle=*/true));
+    POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> request,
+                              co_await call.ReadNext(/*idle=*/true));
     if (!request) co_return absl::OkStatus();
     POOLD_CO_RETURN_IF_ERROR(co_await AnswerInStream(call, *std::move(request)));
     POOLD_CO_RETURN_IF_ERROR(co_await call.Reserve(0, 0));
@@ -96,7 +101,8 @@ absl::Status Answer(const Context& context, const inference::ServerReadyRequest&
 
 absl::Status Answer(const Context& context, const inference::ModelReadyRequest& request,
                     inference::ModelReadyResponse& response) {
-  response.set_ready(context.lifecycle == Lifecycle::kServing && FindModel(request.name(), request.version()).ok());
+  response.set_ready(context.lifecycle == Lifecycle::kServing &&
+                     FindModel(request.name(), request.version()).ok());
   return absl::OkStatus();
 }
 
@@ -113,7 +119,7 @@ absl::Status Answer(const Context& /*context*/, const inference::ModelMetadataRe
                     inference::ModelMetadataResponse& response) {
   POOLD_ASSIGN_OR_RETURN(const Operation op, FindModel(request.name(), request.version()));
   response.set_name(std::string(Name(op)));
-  response.add_versions(kModelVersion);
+  response.add_versions(std::string(kModelVersion));
   response.set_platform("poold");
   const auto into = [](auto* list) {
     return [list](const char* name, bool holds_indices) {

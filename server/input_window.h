@@ -25,8 +25,11 @@ class InputWindow {
       chunks_.push_back({end_, data, std::move(message)});
     } else {
       // A short message may pin a much larger buffer of gRPC's, so its bytes are copied together.
-      if (chunks_.empty() || !chunks_.back().block || chunks_.back().data.size() + data.size() > kBlockBytes) {
-        chunks_.push_back({.offset = end_, .block = BufferPool::Default().Allocate(std::max(kBlockBytes, data.size()))});
+      if (chunks_.empty() || !chunks_.back().block ||
+          chunks_.back().data.size() + data.size() > kBlockBytes) {
+        chunks_.push_back(
+            {.offset = end_,
+             .block = BufferPool::Default().Allocate(std::max(kBlockBytes, data.size()))});
       }
       Chunk& last = chunks_.back();
       data.CopyTo({0, data.size()}, last.block.get() + last.data.size());
@@ -36,7 +39,8 @@ class InputWindow {
   }
 
   void DropBefore(int64_t offset) {
-    while (!chunks_.empty() && chunks_.front().offset + chunks_.front().data.size() <= offset) chunks_.pop_front();
+    while (!chunks_.empty() && chunks_.front().offset + chunks_.front().data.size() <= offset)
+      chunks_.pop_front();
   }
 
   // What is held, up to at least `end`. Stays valid while more is appended.

@@ -14,8 +14,9 @@ absl::Status CheckHostPort(absl::string_view flag, const std::string& address) {
       absl::SimpleAtoi(address.substr(colon + 1), &port) && port >= 0 && port <= 65535) {
     return absl::OkStatus();
   }
-  return Invalid("%s is %s; give HOST:PORT, such as 127.0.0.1:50051, or 0.0.0.0:50051 for every interface",
-                 flag, Quote(address));
+  return Invalid(
+      "%s is %s; give HOST:PORT, such as 127.0.0.1:50051, or 0.0.0.0:50051 for every interface",
+      flag, Quote(address));
 }
 
 std::string WithPort(const std::string& address, int port) {
@@ -23,25 +24,30 @@ std::string WithPort(const std::string& address, int port) {
 }
 
 absl::Status Listener::Start(absl::string_view flag, const std::string& address,
-                             const std::shared_ptr<grpc::ServerCredentials>& credentials, int loops) {
+                             const std::shared_ptr<grpc::ServerCredentials>& credentials,
+                             int loops) {
   absl::string_view path = address;
   const bool local = absl::ConsumePrefix(&path, "unix://") || absl::ConsumePrefix(&path, "unix:");
   // gRPC would silently take a socket over from a running server, and share a port with one.
-  POOLD_RETURN_IF_ERROR(local ? ClaimSocketPath(std::string(path), flag) : CheckHostPort(flag, address));
+  POOLD_RETURN_IF_ERROR(local ? ClaimSocketPath(std::string(path), flag)
+                              : CheckHostPort(flag, address));
   builder_.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   // Not every gRPC can cap what it inflates, and tensors compress badly.
   for (const auto algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP}) {
     builder_.SetCompressionAlgorithmSupportStatus(algorithm, false);
   }
-  builder_.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kShortestKeepaliveMs);
+  builder_.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                              kShortestKeepaliveMs);
   builder_.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   int port = 0;
   builder_.AddListeningPort(address, credentials, &port);
-  builder_.RegisterService(&router_);
+  router_.Register(builder_);
   for (int i = 0; i < loops; ++i) loops_.emplace_back(builder_.AddCompletionQueue());
   server_ = builder_.BuildAndStart();
   if (server_ == nullptr) {
-    return Invalid("cannot listen on %s %s: it is in use, or not an address of this machine; pick another", flag, address);
+    return Invalid(
+        "cannot listen on %s %s: it is in use, or not an address of this machine; pick another",
+        flag, address);
   }
   address_ = local ? address : WithPort(address, port);
   for (EventLoop& loop : loops_) {

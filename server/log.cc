@@ -34,8 +34,10 @@ Log& TheLog() {
 // One line, whatever the message holds.
 void Write(spdlog::level::level_enum level, absl::string_view message) {
   const std::string text =
-      TheLog().json ? nlohmann::json(std::string(message)).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace)
-                    : absl::StrReplaceAll(absl::CHexEscape(message), {{"\\\"", "\""}, {"\\'", "'"}});
+      TheLog().json
+          ? nlohmann::json(std::string(message))
+                .dump(-1, ' ', true, nlohmann::json::error_handler_t::replace)
+          : absl::StrReplaceAll(absl::CHexEscape(message), {{"\\\"", "\""}, {"\\'", "'"}});
   TheLog().logger.log(level, spdlog::string_view_t(text));
 }
 
@@ -43,9 +45,9 @@ void Write(spdlog::level::level_enum level, absl::string_view message) {
 
 void StartLog(bool json) {
   TheLog().json = json;
-  TheLog().logger.set_pattern(json ? R"({"time":"%Y-%m-%dT%T.%eZ","level":"%l","message":%v})"
-                                   : "%Y-%m-%dT%T.%eZ %l %v",
-                              spdlog::pattern_time_type::utc);
+  TheLog().logger.set_pattern(
+      json ? R"({"time":"%Y-%m-%dT%T.%eZ","level":"%l","message":%v})" : "%Y-%m-%dT%T.%eZ %l %v",
+      spdlog::pattern_time_type::utc);
   RedirectGrpcLog([](absl::string_view message) { LogFailure("gRPC", message); });
 }
 
@@ -56,7 +58,8 @@ void LogFatal(absl::string_view message) { Write(spdlog::level::err, message); }
 void LogFailure(absl::string_view source, absl::string_view message) {
   Log& log = TheLog();
   std::unique_lock lock(log.mutex);
-  if (const auto now = std::chrono::steady_clock::now(); now - log.second_began >= std::chrono::seconds(1)) {
+  if (const auto now = std::chrono::steady_clock::now();
+      now - log.second_began >= std::chrono::seconds(1)) {
     log.second_began = now;
     log.written = 0;
   }
@@ -67,8 +70,10 @@ void LogFailure(absl::string_view source, absl::string_view message) {
   ++log.written;
   const int64_t dropped = std::exchange(log.dropped, 0);
   lock.unlock();
-  Write(spdlog::level::warn, absl::StrCat(source, ": ", message,
-                                          dropped > 0 ? absl::StrCat(" (after ", dropped, " failures not logged)") : ""));
+  Write(
+      spdlog::level::warn,
+      absl::StrCat(source, ": ", message,
+                   dropped > 0 ? absl::StrCat(" (after ", dropped, " failures not logged)") : ""));
 }
 
 }  // namespace poold

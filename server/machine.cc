@@ -64,7 +64,8 @@ CgroupLimits ReadCgroupLimits(const fs::path& root) {
       // A container may see its own group as the mount's root, whatever the path says.
       fs::path group = root / "sys/fs/cgroup" / controller;
       ReadGroup(group, limits);
-      for (const fs::path& part : fs::path(fields[2]).relative_path()) ReadGroup(group /= part, limits);
+      for (const fs::path& part : fs::path(fields[2]).relative_path())
+        ReadGroup(group /= part, limits);
     }
   }
   return limits;

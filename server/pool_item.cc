@@ -25,8 +25,7 @@ struct Item {
   Job job;  // its status is the item's
   Destination y;
   std::optional<Destination> indices;
-  std::vector<CheckedSpan> shared_inputs;
-  std::vector<CheckedSpan> shared_outputs;
+
   // Its place in the call's one buffer.
   int64_t offset = 0;
 };
@@ -38,69 +37,61 @@ struct Needs {
   int64_t working = 0;
   int64_t reply = 0;
   int64_t encoding = 0;
+  WorkLimit work{};
 
   int64_t own() const { return results + working + encoding; }
 };
 
 int64_t Aligned(int64_t bytes) { return CeilDiv(bytes, 64) * 64; }
 
-absl::Status Locate(const Context& context, const ReceivedTensor& tensor, absl::string_view field,
-                    Item& item, Rope& operand) {
+absl::Status Locate(SharedSpans& shared, const ReceivedTensor& tensor, absl::string_view field,
+                    Rope& operand) {
   operand = tensor.data;
   if (tensor.shared == nullptr) return absl::OkStatus();
-  POOLD_ASSIGN_OR_RETURN(CheckedSpan span, context.regions.Resolve(*tensor.shared, tensor.desc, field));
-  operand = Rope(span.bytes());
-  item.shared_inputs.push_back(std::move(span));
+  POOLD_ASSIGN_OR_RETURN(const Bytes bytes, shared.ToRead(*tensor.shared, tensor.desc, field));
+  operand = Rope(bytes);
   return absl::OkStatus();
 }
 
-absl::Status Locate(const Context& context, Destination& destination, absl::string_view field, Item& item) {
-  if (destination.shared == nullptr) return absl::OkStatus();
-  POOLD_ASSIGN_OR_RETURN(CheckedSpan span, context.regions.Resolve(*destination.shared, destination.desc, field));
-  for (const auto* others : {&item.shared_inputs, &item.shared_outputs}) {
-    for (const CheckedSpan& other : *others) {
-      if (std::max(span.begin(), other.begin()) < std::min(span.end(), other.end())) {
-        return Invalid("%s (offset %d) overlaps another tensor of the request; give it bytes of its own",
-                       field, destination.shared->offset());
-      }
-    }
-  }
-  destination.data = span.bytes().data();
-  item.shared_outputs.push_back(std::move(span));
+absl::Status Locate(SharedSpans& shared, Destination& to, absl::string_view field) {
+  if (to.shared == nullptr) return absl::OkStatus();
+  POOLD_ASSIGN_OR_RETURN(to.data, shared.ToWrite(*to.shared, to.desc, field));
   return absl::OkStatus();
 }
 
-absl::Status PlanItem(const Context& context, const PoolInputs& inputs, Item& item) {
+absl::Status PlanItem(const PoolInputs& inputs, SharedSpans& shared, Item& item) {
   POOLD_ASSIGN_OR_RETURN(item.job.program, CachedProgram(inputs.spec, inputs.x.desc));
   const Problem& problem = item.job.program->problem();
   POOLD_RETURN_IF_ERROR(problem.CheckOperands(inputs.indices ? &inputs.indices->desc : nullptr,
                                               inputs.grad ? &inputs.grad->desc : nullptr));
-  POOLD_RETURN_IF_ERROR(CheckWork(*item.job.program));
   Operands& operands = item.job.operands;
-  POOLD_RETURN_IF_ERROR(Locate(context, inputs.x, "x.shared", item, operands.x));
+  POOLD_RETURN_IF_ERROR(Locate(shared, inputs.x, "x.shared", operands.x));
   if (inputs.indices) {
-    POOLD_RETURN_IF_ERROR(Locate(context, *inputs.indices, "indices.shared", item, operands.indices));
+    POOLD_RETURN_IF_ERROR(Locate(shared, *inputs.indices, "indices.shared", operands.indices));
   }
   if (inputs.grad) {
-    POOLD_RETURN_IF_ERROR(Locate(context, *inputs.grad, "grad.shared", item, operands.grad));
+    POOLD_RETURN_IF_ERROR(Locate(shared, *inputs.grad, "grad.shared", operands.grad));
   }
   item.y = {problem.y, inputs.y_destination};
-  POOLD_RETURN_IF_ERROR(Locate(context, item.y, "y_destination", item));
+  POOLD_RETURN_IF_ERROR(Locate(shared, item.y, "y_destination"));
   if (ReturnsIndices(inputs.spec)) {
     item.indices = Destination{problem.IndicesDesc(), inputs.indices_destination};
-    return Locate(context, *item.indices, "indices_destination", item);
+    return Locate(shared, *item.indices, "indices_destination");
   }
   if (inputs.indices_destination == nullptr) return absl::OkStatus();
   return Invalid("indices_destination is set, but the request returns no indices; remove it");
 }
 
 // Adds the item to `needs`, unless it would take the call past a limit.
-absl::Status Count(const ServerOptions& options, const PoolInputs& inputs, Item& item, Needs& needs) {
+absl::Status Count(const ServerOptions& options, const PoolInputs& inputs, Item& item,
+                   Needs& needs) {
   Needs with = needs;
+  POOLD_RETURN_IF_ERROR(with.work.Add(*item.job.program));
   with.reply += kResultOverhead;
   for (const Destination* to : {&item.y, item.indices ? &*item.indices : nullptr}) {
     if (to == nullptr || to->shared != nullptr) continue;
-    const int64_t sent = inputs.reply_as_values ? to->desc.elements() * int64_t{sizeof(double)} : to->desc.bytes();
+    const int64_t sent =
+        inputs.reply_as_values ? to->desc.elements() * int64_t{sizeof(double)} : to->desc.bytes();
     with.results += Aligned(to->desc.bytes());
     with.reply += sent;
     with.encoding += inputs.reply_as_values ? 4 * sent : std::min(sent, kShortestUncopied);
@@ -108,21 +99,25 @@ absl::Status Count(const ServerOptions& options, const PoolInputs& inputs, Item&
   with.working += WorkingBytes(*item.job.program, options.threads);
   const auto too_large = [&](const char* what, int64_t bytes, const char* flag, int64_t limit) {
     return absl::ResourceExhaustedError(absl::StrFormat(
-        "with y of shape %s, %s %s, over the server's %s of %s; split the request, use PoolStream or raise that limit",
+        "with y of shape %s, %s %s, over the server's %s of %s; split the request, use PoolStream "
+        "or raise that limit",
         FormatDims(item.y.desc.shape), what, FormatBytes(bytes), flag, FormatBytes(limit)));
   };
   if (with.reply > options.max_message_size) {
-    return too_large("the reply would have", with.reply, "--max-message-size", options.max_message_size);
+    return too_large("the reply would have", with.reply, "--max-message-size",
+                     options.max_message_size);
   }
   if (with.held + with.own() > options.memory_budget) {
-    return too_large("the call would need", with.held + with.own(), "--memory-budget", options.memory_budget);
+    return too_large("the call would need", with.held + with.own(), "--memory-budget",
+                     options.memory_budget);
   }
   item.offset = needs.results;
   needs = with;
   return absl::OkStatus();
 }
 
-// Returns the buffer of all results. `workspaces` takes what is needed only while they are computed.
+// Returns the buffer of all results. `workspaces` takes what is needed only while they are
+// computed.
 Owner Allocate(std::span<Item> items, const Needs& needs, std::vector<Owner>& workspaces) {
   const std::shared_ptr<std::byte> results = BufferPool::Default().Allocate(needs.results);
   for (Item& item : items) {
@@ -143,34 +138,45 @@ Owner Allocate(std::span<Item> items, const Needs& needs, std::vector<Owner>& wo
   return results;
 }
 
-absl::StatusOr<PoolOutputs> OutputsOf(const absl::StatusOr<PoolInputs>& inputs, const Item& item, const Owner& owner) {
+absl::StatusOr<PoolOutputs> OutputsOf(const absl::StatusOr<PoolInputs>& inputs, const Item& item,
+                                      const Owner& owner) {
   POOLD_RETURN_IF_ERROR(item.job.status);
   const auto sent = [&](const Destination& to) {
-    return SentTensor{to.desc, Bytes(to.data, to.desc.bytes()), owner, to.shared, inputs->reply_as_values};
+    return SentTensor{to.desc, Bytes(to.data, to.desc.bytes()), owner, to.shared,
+                      inputs->reply_as_values};
   };
-  return PoolOutputs{*inputs, sent(item.y), item.indices ? std::optional(sent(*item.indices)) : std::nullopt};
+  return PoolOutputs{*inputs, sent(item.y),
+                     item.indices ? std::optional(sent(*item.indices)) : std::nullopt};
 }
 
 }  // namespace
 
-absl::Status CheckWork(const Program& program) {
-  // About ten seconds of one core, and a thousand times what ordinary windows take.
+absl::Status WorkLimit::Add(const Program& program) {
   const Problem& problem = program.problem();
-  const double limit = 2e11 + 1e4 * static_cast<double>(problem.x.bytes() + problem.y.bytes());
-  if (program.work() <= limit) return absl::OkStatus();
+  const auto bytes = static_cast<double>(problem.x.bytes() + problem.y.bytes());
+  // A thousand times what ordinary windows take.
+  limit_ += 1e4 * bytes;
+  work_ += program.work();
+  // A task cannot be cancelled once it runs, so it gets far less: about half a second.
+  const auto tasks = static_cast<double>(program.phases() > 0 ? program.tasks(0) : 1);
+  const double excess = std::max(work_ / limit_, program.work() / tasks / (1e10 + 1e3 * bytes));
+  if (excess <= 1) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrFormat(
-      "on x of shape %s these windows would take %.3g times the server's limit on work; shrink the kernel or the pads",
-      FormatDims(problem.x.shape), program.work() / limit));
+      "with these windows on x of shape %s, the call would take %.3g times the server's limit on "
+      "work; shrink the kernel or the pads, or split a batch",
+      FormatDims(problem.x.shape), excess));
 }
 
 int64_t WorkingBytes(const Program& program, int threads) {
   if (program.scratch_bytes() <= Program::kKeptScratchBytes) return program.workspace_bytes();
   int64_t tasks = 0;
-  for (int phase = 0; phase < program.phases(); ++phase) tasks = std::max(tasks, program.tasks(phase));
+  for (int phase = 0; phase < program.phases(); ++phase)
+    tasks = std::max(tasks, program.tasks(phase));
   return program.workspace_bytes() + program.scratch_bytes() * std::min<int64_t>(threads, tasks);
 }
 
-Task<absl::StatusOr<Outgoing>> PoolMessage(Call& call, WireMessage request, PoolProtocol& protocol) {
+Task<absl::StatusOr<Outgoing>> PoolMessage(Call& call, WireMessage request,
+                                           PoolProtocol& protocol) {
   Context& context = call.context;
   const int64_t received = request.bytes().size();
   POOLD_CO_ASSIGN_OR_RETURN(const int64_t decoding, ParseCost(request.bytes(), protocol.schema()));
@@ -181,13 +187,14 @@ Task<absl::StatusOr<Outgoing>> PoolMessage(Call& call, WireMessage request, Pool
   std::vector<absl::StatusOr<PoolInputs>> inputs;
   std::vector<Item> items;
   std::vector<Job*> jobs;
+  SharedSpans shared(context.regions);
   Needs needs{.held = received + decoding};
   const auto plan = [&]() -> absl::Status {
     POOLD_ASSIGN_OR_RETURN(inputs, protocol.Decode(request.bytes()));
     items.resize(inputs.size());
     for (size_t i = 0; i < items.size(); ++i) {
       absl::Status& status = items[i].job.status;
-      status = inputs[i].ok() ? PlanItem(context, *inputs[i], items[i]) : inputs[i].status();
+      status = inputs[i].ok() ? PlanItem(*inputs[i], shared, items[i]) : inputs[i].status();
       if (status.ok()) status = Count(context.options, *inputs[i], items[i], needs);
       if (status.ok()) jobs.push_back(&items[i].job);
     }
@@ -212,7 +219,8 @@ Task<absl::StatusOr<Outgoing>> PoolMessage(Call& call, WireMessage request, Pool
     results.reserve(items.size());
     for (size_t i = 0; i < items.size(); ++i) {
       results.push_back(OutputsOf(inputs[i], items[i], owner));
-      if (results.back().ok()) context.metrics->CountTensor(inputs[i]->spec.op, inputs[i]->x.desc.dtype);
+      if (results.back().ok())
+        context.metrics->CountTensor(inputs[i]->spec.op, inputs[i]->x.desc.dtype);
     }
     WireWriter writer;
     POOLD_RETURN_IF_ERROR(protocol.Encode(results, writer));
@@ -220,7 +228,7 @@ Task<absl::StatusOr<Outgoing>> PoolMessage(Call& call, WireMessage request, Pool
     return absl::OkStatus();
   };
   POOLD_CO_RETURN_IF_ERROR(co_await call.Run(needs.encoding > kHeavyCodingBytes, std::ref(encode)));
-  request = {};
+  static_cast<void>(WireMessage(std::move(request)));  // frees it
   workspaces.clear();
   POOLD_CO_RETURN_IF_ERROR(co_await call.Reserve(0, needs.results + needs.encoding));
   co_return reply;

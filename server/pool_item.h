@@ -38,11 +38,14 @@ class PoolProtocol {
   virtual WireSchema schema() const = 0;
   // An item that fails by itself harms no other. What the items point to must last as long as this.
   virtual absl::StatusOr<std::vector<absl::StatusOr<PoolInputs>>> Decode(const Rope& wire) = 0;
-  virtual absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results, WireWriter& writer) = 0;
+  virtual absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results,
+                              WireWriter& writer) = 0;
 
  protected:
   template <class Message>
-  Message& New() { return NewOn<Message>(arena_); }
+  Message& New() {
+    return NewOn<Message>(arena_);
+  }
 
  private:
   alignas(std::max_align_t) char first_block_[1024];
@@ -57,13 +60,21 @@ template <class Protocol>
 Task<absl::Status> ServePooling(Call& call) {
   POOLD_CO_ASSIGN_OR_RETURN(WireMessage request, co_await call.AdmitAndRead());
   Protocol protocol;
-  POOLD_CO_ASSIGN_OR_RETURN(Outgoing reply, co_await PoolMessage(call, std::move(request), protocol));
+  POOLD_CO_ASSIGN_OR_RETURN(Outgoing reply,
+                            co_await PoolMessage(call, std::move(request), protocol));
   call.SetReply(std::move(reply));
   co_return absl::OkStatus();
 }
 
-// Refuses a problem that would take far longer than its size suggests.
-absl::Status CheckWork(const Program& program);
+// Refuses a call that would take far longer than the size of its tensors suggests.
+class WorkLimit {
+ public:
+  absl::Status Add(const Program& program);
+
+ private:
+  double limit_ = 2e11;  // about ten seconds of one core
+  double work_ = 0;
+};
 
 // The memory that running `program` on `threads` takes besides its inputs and outputs.
 int64_t WorkingBytes(const Program& program, int threads);

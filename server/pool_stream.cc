@@ -32,7 +32,8 @@ class Stream {
     *accepted.mutable_start() = EncodeShape(problem_.Shape());
     Outgoing greeting{Serialize(accepted)};
     POOLD_CO_RETURN_IF_ERROR(co_await call_.Write(greeting));
-    Task<bool> parts[] = {AbortOnError(ReadAll()), AbortOnError(PoolAll()), AbortOnError(WriteAll())};
+    Task<bool> parts[] = {AbortOnError(ReadAll()), AbortOnError(PoolAll()),
+                          AbortOnError(WriteAll())};
     for (Task<bool>& part : parts) part.Start();
     for (Task<bool>& part : parts) co_await part;
     POOLD_CO_RETURN_IF_ERROR(call_.Interruption());
@@ -58,14 +59,19 @@ class Stream {
   Task<absl::Status> ReserveFor(int64_t message_bytes) {
     largest_message_ = message_bytes;
     // One row of tasks with its step, the read-ahead, and a message at either end.
-    const int64_t input = std::min(problem_.x.bytes(), rows_.most_inputs * element_bytes_ + 2 * step_bytes_ + message_bytes) + message_bytes;
+    const int64_t input = std::min(problem_.x.bytes(), rows_.most_inputs * element_bytes_ +
+                                                           2 * step_bytes_ + message_bytes) +
+                          message_bytes;
     // One part being written while the next is pooled.
     const int64_t all_output = problem_.y.elements() * output_bytes_;
-    const int64_t output = sliced() ? all_output : std::min(all_output, 2 * (rows_.most_outputs * output_bytes_ + step_bytes_));
+    const int64_t output =
+        sliced() ? all_output
+                 : std::min(all_output, 2 * (rows_.most_outputs * output_bytes_ + step_bytes_));
     const int64_t own = output + WorkingBytes(*program_, call_.context.options.threads);
     if (input + own > call_.context.options.memory_budget) {
       co_return absl::ResourceExhaustedError(absl::StrFormat(
-          "streaming x of shape %s in messages of %s holds %s for the open windows, over the server's "
+          "streaming x of shape %s in messages of %s holds %s for the open windows, over the "
+          "server's "
           "--memory-budget of %s; split the tensor across its inner axes or raise that limit",
           FormatDims(problem_.x.shape), FormatBytes(message_bytes), FormatBytes(input + own),
           FormatBytes(call_.context.options.memory_budget)));
@@ -76,7 +82,8 @@ class Stream {
   }
 
   absl::Status Take(WireMessage message, const Rope& data) {
-    if (data.size() > problem_.x.bytes() - input_.end()) return WrongLength("at least ", input_.end() + data.size());
+    if (data.size() > problem_.x.bytes() - input_.end())
+      return WrongLength("at least ", input_.end() + data.size());
     input_.Append(std::move(message), data);
     input_.DropBefore(keep_from_);
     call_.changed.Notify();
@@ -84,22 +91,31 @@ class Stream {
   }
 
   absl::Status WrongLength(const char* bound, int64_t bytes) const {
-    return Invalid("the stream's data has %s%d bytes, but %s of shape %s needs %d; fix the data, shape or dtype",
-                   bound, bytes, Name(problem_.x.dtype), FormatDims(problem_.x.shape), problem_.x.bytes());
+    return Invalid(
+        "the stream's data has %s%d bytes, but %s of shape %s needs %d; fix the data, shape or "
+        "dtype",
+        bound, bytes, Name(problem_.x.dtype), FormatDims(problem_.x.shape), problem_.x.bytes());
   }
 
   Task<absl::Status> ReadAll() {
     while (true) {
-      while (running() && input_.end() >= needed_end_ + step_bytes_ && input_.end() < problem_.x.bytes()) co_await call_.changed;
+      while (running() && input_.end() >= needed_end_ + step_bytes_ &&
+             input_.end() < problem_.x.bytes())
+        co_await call_.changed;
       POOLD_CO_RETURN_IF_ERROR(call_.Interruption());
-      POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> message, co_await call_.ReadNext(/*idle=*/false));
-      if (!message) co_return input_.end() == problem_.x.bytes() ? absl::OkStatus() : WrongLength("", input_.end());
+      POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> message,
+                                co_await call_.ReadNext(/*idle=*/false));
+      if (!message)
+        co_return input_.end() == problem_.x.bytes() ? absl::OkStatus()
+                                                     : WrongLength("", input_.end());
       if (message->bytes().size() > largest_message_ + 64) {
         POOLD_CO_RETURN_IF_ERROR(co_await ReserveFor(message->bytes().size()));
       }
       v1::PoolStreamRequest request;
-      POOLD_CO_ASSIGN_OR_RETURN(const Payloads payloads, ParseMessage(message->bytes(), kStreamRequestSchema, request));
-      if (request.has_start()) co_return Invalid("start came again; send it in the first message only");
+      POOLD_CO_ASSIGN_OR_RETURN(const Payloads payloads,
+                                ParseMessage(message->bytes(), kStreamRequestSchema, request));
+      if (request.has_start())
+        co_return Invalid("start came again; send it in the first message only");
       POOLD_CO_RETURN_IF_ERROR(Take(*std::move(message), payloads.Of(request.data())));
     }
   }
@@ -115,8 +131,13 @@ class Stream {
       for (const int64_t first_end = needed_end_; next < rows_.count; ++next) {
         const TaskRow row = program_->RowAt(next);
         const int64_t end = row.input_end * element_bytes_;
-        if (end > std::min(input_.end(), first_end + step_bytes_) || step.output.size() * output_bytes_ >= step_bytes_) break;
-        step = {{step.tasks.begin, row.tasks.end}, row.input_end, row.keep_from, {step.output.begin, row.output.end}};
+        if (end > std::min(input_.end(), first_end + step_bytes_) ||
+            step.output.size() * output_bytes_ >= step_bytes_)
+          break;
+        step = {{step.tasks.begin, row.tasks.end},
+                row.input_end,
+                row.keep_from,
+                {step.output.begin, row.output.end}};
         needed_end_ = std::max(needed_end_, end);
       }
       POOLD_CO_RETURN_IF_ERROR(co_await Pool(0, step.tasks, step.output));
@@ -151,9 +172,12 @@ class Stream {
     const int64_t index_bytes = output_bytes_ - element_bytes_;
     const std::byte* const y = part.buffer.get() + part.elements.size() * index_bytes;
     WireWriter writer;
-    writer.Payload(v1::PoolStreamResponse::kYFieldNumber, Bytes(y + first * element_bytes_, count * element_bytes_), part.buffer);
+    writer.Payload(v1::PoolStreamResponse::kYFieldNumber,
+                   Bytes(y + first * element_bytes_, count * element_bytes_), part.buffer);
     if (index_bytes > 0) {
-      writer.Payload(v1::PoolStreamResponse::kIndicesFieldNumber, Bytes(part.buffer.get() + first * index_bytes, count * index_bytes), part.buffer);
+      writer.Payload(v1::PoolStreamResponse::kIndicesFieldNumber,
+                     Bytes(part.buffer.get() + first * index_bytes, count * index_bytes),
+                     part.buffer);
     }
     return {writer.Finish()};
   }
@@ -165,7 +189,8 @@ class Stream {
       if (!running() || parts_.empty()) co_return call_.Interruption();
       const Part& part = parts_.front();
       for (int64_t first = 0; first < part.elements.size(); first += per_message) {
-        const Outgoing message = MessageOf(part, first, std::min(per_message, part.elements.size() - first));
+        const Outgoing message =
+            MessageOf(part, first, std::min(per_message, part.elements.size() - first));
         POOLD_CO_RETURN_IF_ERROR(co_await call_.Write(message));
       }
       parts_.pop_front();
@@ -192,18 +217,24 @@ class Stream {
 }  // namespace
 
 Task<absl::Status> ServePoolStream(Call& call) {
-  POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> first, co_await call.ReadNext(/*idle=*/true));
+  POOLD_CO_ASSIGN_OR_RETURN(std::optional<WireMessage> first,
+                            co_await call.ReadNext(/*idle=*/true));
   if (!first) co_return Invalid("the stream is empty; begin with a message that has start");
   v1::PoolStreamRequest request;
-  POOLD_CO_ASSIGN_OR_RETURN(const Payloads payloads, ParseMessage(first->bytes(), kStreamRequestSchema, request));
-  if (!request.has_start()) co_return Invalid("start is missing; the first message gives spec, dtype and shape");
+  POOLD_CO_ASSIGN_OR_RETURN(const Payloads payloads,
+                            ParseMessage(first->bytes(), kStreamRequestSchema, request));
+  if (!request.has_start())
+    co_return Invalid("start is missing; the first message gives spec, dtype and shape");
   POOLD_CO_ASSIGN_OR_RETURN(const PoolSpec spec, DecodeSpec(request.start().spec()));
   if (spec.op == Operation::kMaxUnpool || spec.op == Operation::kMaxGrad) {
-    co_return Invalid("spec.op is %s, but PoolStream serves max, average and lp; use Pool", Name(spec.op));
+    co_return Invalid("spec.op is %s, but PoolStream serves max, average and lp; use Pool",
+                      Name(spec.op));
   }
-  const int64_t step_bytes = std::min(call.context.options.memory_budget / 32, 2 * kStreamChunkBytes);
-  POOLD_CO_ASSIGN_OR_RETURN(auto program, Program::Create(spec, DecodeDesc(request.start()), 2 * step_bytes));
-  POOLD_CO_RETURN_IF_ERROR(CheckWork(*program));
+  const int64_t step_bytes =
+      std::min(call.context.options.memory_budget / 32, 2 * kStreamChunkBytes);
+  POOLD_CO_ASSIGN_OR_RETURN(auto program,
+                            Program::Create(spec, DecodeDesc(request.start()), 2 * step_bytes));
+  POOLD_CO_RETURN_IF_ERROR(WorkLimit().Add(*program));
   Stream stream(call, std::move(program), step_bytes);
   co_return co_await stream.Run(*std::move(first), payloads.Of(request.data()));
 }

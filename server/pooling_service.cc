@@ -13,7 +13,8 @@ absl::StatusOr<PoolInputs> DecodeRequest(const v1::PoolRequest& request, const P
   if (!request.has_x()) return Invalid("x is missing; give the tensor's dtype, shape and data");
   PoolInputs inputs{
       .y_destination = request.has_y_destination() ? &request.y_destination() : nullptr,
-      .indices_destination = request.has_indices_destination() ? &request.indices_destination() : nullptr,
+      .indices_destination =
+          request.has_indices_destination() ? &request.indices_destination() : nullptr,
       .reply_as_values = !request.x().values().empty()};
   POOLD_ASSIGN_OR_RETURN(inputs.spec, DecodeSpec(request.spec()));
   POOLD_ASSIGN_OR_RETURN(inputs.x, DecodeTensor(request.x(), payloads, "x"));
@@ -42,7 +43,8 @@ class PoolOne final : public PoolProtocol {
     return items;
   }
 
-  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results, WireWriter& writer) override {
+  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results,
+                      WireWriter& writer) override {
     if (results[0].ok()) WriteResponse(*results[0], writer);
     return results[0].status();
   }
@@ -55,19 +57,23 @@ class PoolMany final : public PoolProtocol {
     auto& batch = New<v1::PoolBatchRequest>();
     POOLD_ASSIGN_OR_RETURN(const Payloads payloads, ParseMessage(wire, schema(), batch));
     if (batch.requests_size() > kMaxBatchItems) {
-      return Invalid("requests has %d entries, over the limit of %d; split the batch", batch.requests_size(), kMaxBatchItems);
+      return Invalid("requests has %d entries, over the limit of %d; split the batch",
+                     batch.requests_size(), kMaxBatchItems);
     }
     Items items;
     items.reserve(batch.requests_size());
-    for (const v1::PoolRequest& request : batch.requests()) items.push_back(DecodeRequest(request, payloads));
+    for (const v1::PoolRequest& request : batch.requests())
+      items.push_back(DecodeRequest(request, payloads));
     return items;
   }
 
-  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results, WireWriter& writer) override {
+  absl::Status Encode(std::span<const absl::StatusOr<PoolOutputs>> results,
+                      WireWriter& writer) override {
     for (const absl::StatusOr<PoolOutputs>& result : results) {
       writer.Message(v1::PoolBatchResponse::kResultsFieldNumber, [&] {
         if (result.ok()) {
-          return writer.Message(v1::PoolResult::kResponseFieldNumber, [&] { WriteResponse(*result, writer); });
+          return writer.Message(v1::PoolResult::kResponseFieldNumber,
+                                [&] { WriteResponse(*result, writer); });
         }
         v1::PoolResult failure;
         failure.mutable_error()->set_code(result.status().raw_code());

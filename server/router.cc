@@ -10,30 +10,41 @@ constexpr int kOpenAccepts = 8;
 
 }  // namespace
 
-void Router::Add(const std::string& service, const std::string& method, Handler handler, bool counted) {
-  routes_.push_back({absl::StrCat("/", service, "/", method), method, handler,
+void Router::Add(const std::string& service, const std::string& method, Handler handler,
+                 bool counted) {
+  RawService& raw = services_[service];
+  routes_.push_back({raw, raw.methods, absl::StrCat("/", service, "/", method), method, handler,
                      counted ? context_.metrics->AddMethod(method) : nullptr});
-  AddMethod(new grpc::internal::RpcServiceMethod(routes_.back().path.c_str(),
-                                                 grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
-  MarkMethodRaw(static_cast<int>(routes_.size()) - 1);
+  raw.Declare(routes_.back().path);
+}
+
+// gRPC keeps a pointer into `path`.
+void Router::RawService::Declare(const std::string& path) {
+  AddMethod(new grpc::internal::RpcServiceMethod(
+      path.c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
+  MarkMethodRaw(methods++);
+}
+
+void Router::Register(grpc::ServerBuilder& builder) {
+  for (auto& [name, service] : services_) builder.RegisterService(&service);
 }
 
 void Router::AcceptOn(EventLoop& loop) {
-  for (int index = 0; index < std::ssize(routes_); ++index) {
-    for (int i = 0; i < kOpenAccepts; ++i) Serve(index, loop);
+  for (const Route& route : routes_) {
+    for (int i = 0; i < kOpenAccepts; ++i) Serve(route, loop);
   }
 }
 
-Detached Router::Serve(int index, EventLoop& loop) {
+Detached Router::Serve(const Route& route, EventLoop& loop) {
   loop.Hold();
   const auto call = std::make_shared<Call>(context_, loop);
   const auto request = [&](grpc::ServerContext* grpc, Call::Stream* stream, void* tag) {
-    RequestAsyncBidiStreaming(index, grpc, stream, &loop.queue(), &loop.queue(), tag);
+    route.service.RequestAsyncBidiStreaming(route.index, grpc, stream, &loop.queue(), &loop.queue(),
+                                            tag);
   };
   const bool accepted = co_await call->Accept(std::ref(request));
   if (accepted) {
-    Serve(index, loop);
-    const Route& route = routes_[index];
+    Serve(route, loop);
     const absl::Status status = co_await route.handler(*call);
     co_await call->Finish(status, route.method, route.metrics.get());
   }

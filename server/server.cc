@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "absl/strings/str_replace.h"
+#include "absl/synchronization/mutex.h"
 #include "core/buffer_pool.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "prometheus/exposer.h"
@@ -37,16 +38,20 @@ void AddGauges(Context& context) {
                    [&] { return context.admission.usage().waiting; });
   metrics.AddGauge("poold_queue_depth", "Tensors that wait for a worker.",
                    [&] { return context.batcher.queue_depth(); });
-  metrics.AddGauge("poold_threads", "The value of --threads.", [&] { return context.options.threads; });
-  metrics.AddGauge("poold_shm_regions", "Shared-memory regions that are mapped.", [&] { return context.regions.count(); });
-  metrics.AddGauge("poold_shm_bytes", "The size of those regions.", [&] { return context.regions.bytes(); });
+  metrics.AddGauge("poold_threads", "The value of --threads.",
+                   [&] { return context.options.threads; });
+  metrics.AddGauge("poold_shm_regions", "Shared-memory regions that are mapped.",
+                   [&] { return context.regions.count(); });
+  metrics.AddGauge("poold_shm_bytes", "The size of those regions.",
+                   [&] { return context.regions.bytes(); });
 }
 
 absl::Status StartService(Context& context, Listener& listener) {
   const ServerOptions& options = context.options;
   std::shared_ptr<grpc::ServerCredentials> credentials = grpc::InsecureServerCredentials();
   if (options.tls()) {
-    POOLD_ASSIGN_OR_RETURN(credentials, ServerTls({options.tls_cert, options.tls_key, options.tls_client_ca}));
+    POOLD_ASSIGN_OR_RETURN(credentials,
+                           ServerTls({options.tls_cert, options.tls_key, options.tls_client_ca}));
   }
   AddPoolingService(listener.router());
   AddInferenceService(listener.router());
@@ -56,14 +61,18 @@ absl::Status StartService(Context& context, Listener& listener) {
   builder.SetResourceQuota(context.memory.quota());
   // Probing would grow the window until calls that are not admitted yet had sent everything.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, static_cast<int>(context.admission.options().lookahead));
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, getenv("T_FRAME") ? atoi(getenv("T_FRAME")) : 1 << 20);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                             static_cast<int>(context.admission.options().lookahead));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE,
+                             getenv("T_FRAME") ? atoi(getenv("T_FRAME")) : 1 << 20);
   // Finds the streams of callers that vanished without a word.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   if (options.max_connection_age.count() > 0) {
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, static_cast<int>(options.max_connection_age.count()));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(options.max_connection_age.count()));
   }
-  return listener.Start("--listen", options.listen, credentials, getenv("T_LOOPS") ? atoi(getenv("T_LOOPS")) : options.threads);
+  return listener.Start("--listen", options.listen, credentials,
+                        getenv("T_LOOPS") ? atoi(getenv("T_LOOPS")) : options.threads);
 }
 
 absl::Status StartHealthPort(const ServerOptions& options, Listener& listener) {
@@ -71,22 +80,42 @@ absl::Status StartHealthPort(const ServerOptions& options, Listener& listener) {
   AddHealthService(listener.router());
   listener.builder().SetMaxReceiveMessageSize(kLargestHealthRequest);
   listener.builder().SetResourceQuota(grpc::ResourceQuota("health").Resize(16 << 20));
-  return listener.Start("--health-listen", options.health_listen, grpc::InsecureServerCredentials(), 1);
+  return listener.Start("--health-listen", options.health_listen, grpc::InsecureServerCredentials(),
+                        1);
 }
 
-// Returns the address that it serves on.
-absl::StatusOr<std::string> StartMetrics(const Context& context, std::optional<prometheus::Exposer>& exposer) {
-  const std::string& address = context.options.metrics_listen;
-  if (address == kOff) return address;
-  POOLD_RETURN_IF_ERROR(CheckHostPort("--metrics-listen", address));
-  try {
-    // As for gRPC, [::] means IPv4 too, which the HTTP server spells with a plus.
-    exposer.emplace(absl::StrReplaceAll(address, {{"[::]:", "+"}})).RegisterCollectable(context.metrics);
-  } catch (const std::exception&) {
-    return Invalid("cannot listen on --metrics-listen %s: it is in use, or not an address of this machine; pick another, or off", address);
+// Serves the metrics for as long as it lives. The HTTP server stays until the process exits, since
+// stopping it takes up to two seconds.
+class MetricsPort {
+ public:
+  explicit MetricsPort(const Context& context) : context_(context) {}
+  ~MetricsPort() {
+    if (exposer_ != nullptr) exposer_->RemoveCollectable(context_.metrics);
   }
-  return WithPort(address, exposer->GetListeningPorts().front());
-}
+
+  // Returns the address that it serves on.
+  absl::StatusOr<std::string> Start() {
+    const std::string& address = context_.options.metrics_listen;
+    if (address == kOff) return address;
+    POOLD_RETURN_IF_ERROR(CheckHostPort("--metrics-listen", address));
+    try {
+      // As for gRPC, [::] means IPv4 too, which the HTTP server spells with a plus.
+      exposer_ = new prometheus::Exposer(absl::StrReplaceAll(address, {{"[::]:", "+"}}));
+    } catch (const std::exception&) {
+      return Invalid(
+          "cannot listen on --metrics-listen %s: it is in use, or not an address of this machine; "
+          "pick another, or off",
+          address);
+    }
+    exposer_->RegisterCollectable(context_.metrics);
+    return WithPort(address, exposer_->GetListeningPorts().front());
+  }
+
+ private:
+  static inline prometheus::Exposer* exposer_ = nullptr;
+
+  const Context& context_;
+};
 
 // Tends memory until a stop signal, which it returns, or until `end`, when it returns nothing.
 std::optional<int> AwaitSignal(Context& context, Clock::time_point end) {
@@ -105,6 +134,8 @@ absl::Status RunServer(const ServerOptions& options) {
   const sigset_t signals = StopSignals();
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  // Debian's Abseil has this on, and gRPC pays for it at every lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
   Context context(options);
   AddGauges(context);
@@ -112,14 +143,19 @@ absl::Status RunServer(const ServerOptions& options) {
   Listener health(context);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   Listener service(context);
-  std::optional<prometheus::Exposer> exposer;
+  MetricsPort metrics(context);
   POOLD_RETURN_IF_ERROR(StartService(context, service));
   POOLD_RETURN_IF_ERROR(context.regions.Listen());
   POOLD_RETURN_IF_ERROR(StartHealthPort(options, health));
-  POOLD_ASSIGN_OR_RETURN(const std::string metrics_address, StartMetrics(context, exposer));
-  LogInfo(absl::StrFormat("poold %s serving listen=%s metrics=%s health=%s threads=%d simd=%s memory_budget=%dMiB tls=%s",
-                          POOLD_VERSION, service.address(), metrics_address, health.address(), options.threads, SimdTarget(),
-                          options.memory_budget >> 20, !options.tls() ? kOff : options.tls_client_ca.empty() ? "on" : "mutual"));
+  POOLD_ASSIGN_OR_RETURN(const std::string metrics_address, metrics.Start());
+  LogInfo(
+      absl::StrFormat("poold %s serving listen=%s metrics=%s health=%s threads=%d simd=%s "
+                      "memory_budget=%dMiB tls=%s",
+                      POOLD_VERSION, service.address(), metrics_address, health.address(),
+                      options.threads, SimdTarget(), options.memory_budget >> 20,
+                      !options.tls()                  ? kOff
+                      : options.tls_client_ca.empty() ? "on"
+                                                      : "mutual"));
 
   const bool lingers = AwaitSignal(context, Clock::time_point::max()) == SIGTERM;
   context.lifecycle = Lifecycle::kDraining;

@@ -6,12 +6,14 @@
 
 #include <atomic>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <string>
 #include <thread>
 #include <unordered_map>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "poold/tensor.h"
@@ -35,10 +37,13 @@ class CheckedSpan {
                                             const v1::SharedSpan& span, const TensorDesc& tensor,
                                             absl::string_view field);
 
-  std::span<std::byte> bytes() const { return {region_->data.get() + offset_, static_cast<size_t>(length_)}; }
+  std::span<std::byte> bytes() const {
+    return {region_->data.get() + offset_, static_cast<size_t>(length_)};
+  }
   // Positions that compare across regions: spans overlap just if their ranges do.
-  std::pair<ino_t, int64_t> begin() const { return {region_->file, offset_}; }
-  std::pair<ino_t, int64_t> end() const { return {region_->file, offset_ + length_}; }
+  using Position = std::pair<ino_t, int64_t>;
+  Position begin() const { return {region_->file, offset_}; }
+  Position end() const { return {region_->file, offset_ + length_}; }
 
  private:
   CheckedSpan(std::shared_ptr<const SharedRegion> region, int64_t offset, int64_t length)
@@ -84,6 +89,31 @@ class SharedRegions {
   std::atomic<int64_t> bytes_ = 0;
   mutable std::mutex mutex_;
   std::unordered_map<std::string, std::shared_ptr<const SharedRegion>> regions_;
+};
+
+// The shared memory of one call, which it keeps mapped. No output may overlap another tensor, be it
+// of another request in the batch.
+class SharedSpans {
+ public:
+  explicit SharedSpans(const SharedRegions& regions) : regions_(regions) {}
+
+  absl::StatusOr<std::span<const std::byte>> ToRead(const v1::SharedSpan& span,
+                                                    const TensorDesc& tensor,
+                                                    absl::string_view field);
+  absl::StatusOr<std::byte*> ToWrite(const v1::SharedSpan& span, const TensorDesc& tensor,
+                                     absl::string_view field);
+
+ private:
+  // Disjoint ranges, from begin to end.
+  using Ranges = std::map<CheckedSpan::Position, CheckedSpan::Position>;
+
+  static bool Overlaps(const Ranges& ranges, const CheckedSpan& span);
+  std::byte* Keep(CheckedSpan span, Ranges& ranges);
+
+  const SharedRegions& regions_;
+  std::vector<CheckedSpan> kept_;
+  Ranges read_;
+  Ranges written_;
 };
 
 }  // namespace poold

@@ -72,11 +72,11 @@ struct Detached {
 }  // namespace poold
 
 // POOLD_RETURN_IF_ERROR and POOLD_ASSIGN_OR_RETURN for coroutines.
-#define POOLD_CO_RETURN_IF_ERROR(expression)           \
-  {                                                    \
-    const absl::Status poold_status = (expression);    \
-    if (!poold_status.ok()) co_return poold_status;    \
-  }                                                    \
+#define POOLD_CO_RETURN_IF_ERROR(expression)        \
+  {                                                 \
+    const absl::Status poold_status = (expression); \
+    if (!poold_status.ok()) co_return poold_status; \
+  }                                                 \
   static_assert(true)
 #define POOLD_CO_ASSIGN_OR_RETURN(target, expression) \
   POOLD_UNWRAP(co_return, POOLD_JOIN(poold_or_, __LINE__), target, expression)
