@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kMiB = 1 << 20;
 constexpr int64_t kMostKept = 1024 * kMiB;
 constexpr std::chrono::seconds kKeepFor(5);
+constexpr std::chrono::nanoseconds kTendInterval = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -35,14 +36,25 @@ void MemoryKeeper::Follow(const Admission::Usage& usage) {
 
 void MemoryKeeper::MakeRoom(int64_t bytes) const {
   if (bytes > 0 && bytes < budget_ / 64) return;
-  const int64_t limit = budget_ + budget_ / 8 + 32 * kMiB;
+  const int64_t limit = budget_ + 32 * kMiB;
   if (PrivateResidentBytes() + bytes <= limit) return;
   BufferPool::Default().Release();
   if (PrivateResidentBytes() + bytes > limit) malloc_trim(0);
 }
 
+std::chrono::nanoseconds MemoryKeeper::interval() const {
+  if (trimmed_) return kTendInterval;
+  // What is kept must make way as fast as a message that nobody announced can arrive.
+  constexpr int64_t kBytesPerNanosecond = 4;
+  return std::min(kTendInterval,
+                  std::chrono::nanoseconds((budget_ / 8 + 8 * kMiB) / kBytesPerNanosecond));
+}
+
 void MemoryKeeper::Tend(double received_bytes, bool contended) {
+  MakeRoom(0);
   const auto now = std::chrono::steady_clock::now();
+  if (now < next_tending_) return;
+  next_tending_ = now + kTendInterval;
   const double received = received_bytes - std::exchange(received_bytes_, received_bytes);
   if (received > 0) {
     last_busy_ = now;
@@ -53,7 +65,6 @@ void MemoryKeeper::Tend(double received_bytes, bool contended) {
     trimmed_ = true;
     malloc_trim(0);
   }
-  MakeRoom(0);
 
   const int64_t heap_bytes = contended ? static_cast<int64_t>(mallinfo2().uordblks) : 0;
   if (!contended || heap_bytes > heap_bytes_ + kMiB / 2) last_arrival_ = now;

@@ -12,7 +12,7 @@
 
 namespace poold {
 
-// One per process. Thread-safe, but Tend is for one thread.
+// One per process. Thread-safe, but Tend and interval are for one thread.
 class MemoryKeeper {
  public:
   MemoryKeeper(int64_t budget, int threads);
@@ -23,8 +23,10 @@ class MemoryKeeper {
   void Follow(const Admission::Usage& usage);
   // Call before allocating `bytes` that were admitted.
   void MakeRoom(int64_t bytes) const;
-  // Call every fraction of a second. `received_bytes` is the total of the messages read so far.
+  // Call every `interval`. `received_bytes` is the total of the messages read so far.
   void Tend(double received_bytes, bool contended);
+  // At most a tenth of a second.
+  std::chrono::nanoseconds interval() const;
 
   // gRPC shows nothing of a message until it is whole, but the heap grows while one is arriving.
   // Known only while the budget is contended.
@@ -37,6 +39,7 @@ class MemoryKeeper {
   grpc::ResourceQuota quota_;
   std::atomic<std::chrono::steady_clock::time_point> last_arrival_{};
   std::chrono::steady_clock::time_point last_busy_;
+  std::chrono::steady_clock::time_point next_tending_;
   double received_bytes_ = 0;
   int64_t heap_bytes_ = 0;
   bool trimmed_ = true;

@@ -120,8 +120,8 @@ class MetricsPort {
 // Tends memory until a stop signal, which it returns, or until `end`, when it returns nothing.
 std::optional<int> AwaitSignal(Context& context, Clock::time_point end) {
   const sigset_t signals = StopSignals();
-  const timespec interval{.tv_nsec = 100'000'000};
   while (Clock::now() < end) {
+    const timespec interval{.tv_nsec = context.memory.interval().count()};
     if (const int signal = sigtimedwait(&signals, nullptr, &interval); signal > 0) return signal;
     context.memory.Tend(context.metrics->received_bytes.Value(), context.admission.contended());
   }
