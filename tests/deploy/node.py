@@ -132,6 +132,9 @@ class Node:
             shutil.copytree(self._tree, root, copy_function=os.link)
             resolver = "nameserver 127.0.0.1\nsearch cluster.local\noptions ndots:5\n"
             (root / "etc/resolv.conf").write_text(resolver)
+            # A container runtime supplies this device, and current Abseil reads its seeds there.
+            (root / "dev").mkdir()
+            (root / "dev/urandom").write_bytes(os.urandom(1 << 16))
         return self._roots[key]
 
     def _mount(self, pod, spec, root):
