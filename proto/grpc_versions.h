@@ -20,6 +20,10 @@
 
 namespace poold {
 
+// Once its ResourceQuota has been full, current gRPC goes on refusing calls and connections long
+// after the memory is free. Seen on 1.83, and not on 1.51.
+inline constexpr bool kFullQuotaLingers = GRPC_CPP_VERSION_MINOR > 51;
+
 using CertificateProvider = std::shared_ptr<grpc::experimental::CertificateProviderInterface>;
 
 template <class Options>

@@ -64,6 +64,12 @@ absl::Status Call::Refuse(Metrics::Refusal reason, absl::string_view message) {
   return absl::ResourceExhaustedError(message);
 }
 
+absl::Status Call::Busy() {
+  return Refuse(Metrics::kBusy,
+                absl::StrFormat("the server is busy (--memory-budget is %s); try again shortly",
+                                FormatBytes(context.options.memory_budget)));
+}
+
 Task<absl::Status> Call::AwaitGrant(Verdict verdict) {
   if (verdict == Verdict::kWaiting) {
     const auto left = grpc_.deadline() - std::chrono::system_clock::now();
@@ -74,9 +80,7 @@ Task<absl::Status> Call::AwaitGrant(Verdict verdict) {
     POOLD_CO_RETURN_IF_ERROR(Interruption());
   }
   if (verdict == Verdict::kGranted) co_return absl::OkStatus();
-  co_return Refuse(Metrics::kBusy,
-                   absl::StrFormat("the server is busy (--memory-budget is %s); try again shortly",
-                                   FormatBytes(context.options.memory_budget)));
+  co_return Busy();
 }
 
 Task<absl::StatusOr<WireMessage>> Call::AdmitAndRead() {
@@ -117,6 +121,7 @@ Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience,
   const Clock::time_point began = Clock::now();
   const auto allowance =
       context.options.stall_timeout + milliseconds(expected_bytes / kSlowestBytesPerMs);
+  Clock::time_point calm = began;
   bool has_turn = patience == Patience::kUnary;
   stream_.Read(&incoming_, read_.Begin());
   for (co_await changed; read_.pending; co_await changed) {
@@ -124,6 +129,12 @@ Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience,
     const Clock::duration waited = Clock::now() - began;
     if (waited > kReadTurn && std::exchange(has_turn, false))
       context.admission.EndRead(ticket_, std::nullopt);
+    // An idle stream may hold nothing, so it goes only if shedding the others has not helped.
+    if (!context.memory.flooded()) calm = Clock::now();
+    if (Clock::now() - calm > (patience == Patience::kIdle ? kReadTurn : milliseconds(0)) &&
+        context.memory.ShouldShed()) {
+      co_return Busy();
+    }
     if (patience == Patience::kIdle) {
       if (context.lifecycle == Lifecycle::kStopping)
         co_return absl::UnavailableError("the server is shutting down; call again");

@@ -84,6 +84,7 @@ class Call : public std::enable_shared_from_this<Call> {
   Task<absl::StatusOr<std::optional<WireMessage>>> Read(Patience patience, int64_t expected_bytes);
   Task<bool> AwaitWrite(std::weak_ptr<const void> sending, Patience patience);
   absl::Status Refuse(Metrics::Refusal reason, absl::string_view message);
+  absl::Status Busy();
   void WakeFromAnyThread(bool* flag);
 
   EventLoop& loop_;

@@ -126,7 +126,7 @@ absl::Status Answer(const Context& /*context*/, const inference::ModelMetadataRe
       auto& tensor = *list->Add();
       tensor.set_name(name);
       tensor.set_datatype(holds_indices ? "INT64" : "FP32");
-      tensor.mutable_shape()->Resize(kAdvertisedRank, -1);
+      for (int i = 0; i < kAdvertisedRank; ++i) tensor.add_shape(-1);
     };
   };
   ListTensors(op, into(response.mutable_inputs()), into(response.mutable_outputs()));
@@ -145,7 +145,7 @@ absl::Status Answer(const Context& /*context*/, const inference::ModelConfigRequ
       auto& tensor = *list->Add();
       tensor.set_name(name);
       tensor.set_data_type(holds_indices ? inference::TYPE_INT64 : inference::TYPE_FP32);
-      tensor.mutable_dims()->Resize(kAdvertisedRank, -1);
+      for (int i = 0; i < kAdvertisedRank; ++i) tensor.add_dims(-1);
     };
   };
   ListTensors(op, into(config.mutable_input()), into(config.mutable_output()));

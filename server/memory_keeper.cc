@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/buffer_pool.h"
+#include "proto/grpc_versions.h"
 #include "server/machine.h"
 
 namespace poold {
@@ -29,7 +30,9 @@ MemoryKeeper::MemoryKeeper(int64_t budget, int threads) : budget_(budget), quota
 
 void MemoryKeeper::Follow(const Admission::Usage& usage) {
   // The excess is for what gRPC has taken in of calls that wait.
-  quota_.Resize(budget_ + budget_ / 8 + 16 * kMiB - usage.own);
+  const int64_t room = budget_ + budget_ / 8 + 16 * kMiB;
+  // Where a full quota lingers it is the last resort, after ShouldShed.
+  quota_.Resize(kFullQuotaLingers ? 2 * room + 64 * kMiB : room - usage.own);
   // A call that is being read is charged for a result, which may well come from the pool.
   BufferPool::Default().SetLimit(std::min(kMostKept, budget_ - (usage.charged + usage.own) / 2));
 }
@@ -43,8 +46,7 @@ void MemoryKeeper::MakeRoom(int64_t bytes) const {
 }
 
 std::chrono::nanoseconds MemoryKeeper::interval() const {
-  if (trimmed_) return kTendInterval;
-  // What is kept must make way as fast as a message that nobody announced can arrive.
+  // Room must be made as fast as a message that nobody announced can arrive.
   constexpr int64_t kBytesPerNanosecond = 4;
   return std::min(kTendInterval,
                   std::chrono::nanoseconds((budget_ / 8 + 8 * kMiB) / kBytesPerNanosecond));
@@ -52,6 +54,8 @@ std::chrono::nanoseconds MemoryKeeper::interval() const {
 
 void MemoryKeeper::Tend(double received_bytes, bool contended) {
   MakeRoom(0);
+  flooded_ =
+      kFullQuotaLingers && PrivateResidentBytes() > budget_ + std::max(budget_ / 8, 32 * kMiB);
   const auto now = std::chrono::steady_clock::now();
   if (now < next_tending_) return;
   next_tending_ = now + kTendInterval;

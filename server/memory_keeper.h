@@ -28,6 +28,11 @@ class MemoryKeeper {
   // At most a tenth of a second.
   std::chrono::nanoseconds interval() const;
 
+  // Whether arriving messages are so much larger than they were charged for that some must go.
+  bool flooded() const { return flooded_; }
+  // Whether the next of them must. A few are spared, which may then finish.
+  bool ShouldShed() { return flooded_ && ++sheddings_ % 4 != 0; }
+
   // gRPC shows nothing of a message until it is whole, but the heap grows while one is arriving.
   // Known only while the budget is contended.
   bool NothingArrivedFor(std::chrono::nanoseconds time) const {
@@ -37,6 +42,8 @@ class MemoryKeeper {
  private:
   const int64_t budget_;
   grpc::ResourceQuota quota_;
+  std::atomic<bool> flooded_ = false;
+  std::atomic<unsigned> sheddings_ = 0;
   std::atomic<std::chrono::steady_clock::time_point> last_arrival_{};
   std::chrono::steady_clock::time_point last_busy_;
   std::chrono::steady_clock::time_point next_tending_;

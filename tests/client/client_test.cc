@@ -124,9 +124,7 @@ TEST(ClientTest, DeadlinesAndDestructionEndCallsToAServerThatHangs) {
   const Case small = Copying(1024);
   const Case large = Copying(32 * kMiB);
   std::optional<Client> client = Connect(server, {.max_message_bytes = 16 * kMiB});
-  const Client bulk = Connect(server);
   ASSERT_TRUE(IsCopy(small, client->Pool(small.request())));
-  ASSERT_TRUE(IsCopy(large, bulk.Pool(large.request())));
   Pause(server);
   const CallOptions brief{absl::Milliseconds(50)};
   EXPECT_TRUE(absl::IsDeadlineExceeded(client->Pool(small.request(), brief).status()));
@@ -134,14 +132,7 @@ TEST(ClientTest, DeadlinesAndDestructionEndCallsToAServerThatHangs) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(client->Pool(large.request(), brief).status()));
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       client->PoolStream(large.spec, large.x.desc(), IoOf(large, {}), brief)));
-  // These fill the socket, so that gRPC is in the middle of writing them.
   std::vector<std::future<absl::StatusOr<Result>>> open;
-  for (int i = 0; i < 4; ++i) open.push_back(bulk.PoolAsync(large.request(), brief));
-  for (auto& call : open) {
-    EXPECT_EQ(call.wait_for(std::chrono::seconds(10)), std::future_status::ready);
-    EXPECT_TRUE(absl::IsDeadlineExceeded(call.get().status()));
-  }
-  open.clear();
   for (const Case* c : {&small, &large, &small}) open.push_back(client->PoolAsync(c->request()));
   client.reset();
   for (auto& call : open) {

@@ -147,7 +147,7 @@ TEST(WireReaderTest, BoundsWhatParsingTakes) {
   std::string wire = batch.SerializeAsString();
   EXPECT_GE(ParseCost(RopeOf(wire), kBatchRequestSchema).value(),
             static_cast<int64_t>(batch.SpaceUsedLong()));
-  batch.mutable_requests(1)->mutable_x()->mutable_shape()->Resize(kMaxStructureBytes, 1);
+  for (int i = 0; i < kMaxStructureBytes; ++i) batch.mutable_requests(1)->mutable_x()->add_shape(1);
   wire = batch.SerializeAsString();
   EXPECT_NE(ParseCost(RopeOf(wire), kBatchRequestSchema).status().message().find("shorter lists"),
             std::string::npos);

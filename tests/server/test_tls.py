@@ -1,5 +1,6 @@
 """TLS and mutual TLS in the server, and in the client library by way of poolctl."""
 
+import contextlib
 import os
 import subprocess
 
@@ -76,7 +77,8 @@ def test_certificates_are_reloaded(start_server, connect, wait_until, pem, tmp_p
 
     def admits(authority):
         connection = connect(server, credentials(pem, authority, f"{authority}-client"))
-        return connection.method("GetServerInfo").future(b"").exception() is None
+        with contextlib.closing(connection):
+            return connection.method("GetServerInfo").future(b"").exception() is None
 
     install("ours")
     live = tmp_path / "live"
