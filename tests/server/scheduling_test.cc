@@ -233,13 +233,13 @@ TEST(BatcherTest, DroppedJobsEndFirstThenSmallOnesAllInOneBatch) {
 
 TEST(BatcherTest, UsesEveryThread) {
   Metrics metrics("test");
-  // Never destroyed, since the workers leave it in their own time.
-  static auto* const all_here = new std::latch(5);
+  // Static, since the workers leave it in their own time.
+  static constinit std::latch all_here(5);
   Batcher batcher(4, metrics);
-  for (int i = 0; i < 4; ++i) batcher.Offload([] { all_here->arrive_and_wait(); });
-  all_here->count_down();
+  for (int i = 0; i < 4; ++i) batcher.Offload([] { all_here.arrive_and_wait(); });
+  all_here.count_down();
   const auto give_up = std::chrono::steady_clock::now() + std::chrono::seconds(60);
-  while (!all_here->try_wait()) {
+  while (!all_here.try_wait()) {
     ASSERT_LT(std::chrono::steady_clock::now(), give_up);
     std::this_thread::yield();
   }
