@@ -17,14 +17,21 @@ constexpr int64_t kMostKept = 1024 * kMiB;
 constexpr std::chrono::seconds kKeepFor(5);
 constexpr std::chrono::nanoseconds kTendInterval = std::chrono::milliseconds(100);
 
-}  // namespace
-
-MemoryKeeper::MemoryKeeper(int64_t budget, int threads) : budget_(budget), quota_("poold") {
+// In this order: gRPC's first object starts threads, which would take arenas of their own, and
+// malloc_trim leaves the top of those resident.
+grpc::ResourceQuota TuneHeapAndMakeQuota(int64_t budget, int threads) {
   // gRPC's read buffers come from malloc. Each arena keeps its own free space, so have few.
   mallopt(M_ARENA_MAX, std::max(1, threads / 4));
   mallopt(M_MMAP_THRESHOLD, 32 * kMiB);
   mallopt(M_TOP_PAD, 64 * kMiB);
   mallopt(M_TRIM_THRESHOLD, static_cast<int>(std::min(budget + 64 * kMiB, kMostKept)));
+  return grpc::ResourceQuota("poold");
+}
+
+}  // namespace
+
+MemoryKeeper::MemoryKeeper(int64_t budget, int threads)
+    : budget_(budget), quota_(TuneHeapAndMakeQuota(budget, threads)) {
   Follow({});
 }
 

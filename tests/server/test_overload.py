@@ -255,6 +255,5 @@ def test_memory_is_kept_while_busy_and_returned_when_idle(start_server, connect,
         # Without reuse, each page of request and reply would fault.
         assert sorted(counts[rounds // 2 :])[rounds // 5] < size / 4096 / 20, counts
     assert server.metric("process_resident_memory_bytes") > at_start + 48 * MIB
-    client.close()  # an open connection keeps its read buffers
     wait_until(lambda: server.metric("process_resident_memory_bytes") < at_start + 16 * MIB)
     wait_until(lambda: server.metric("poold_kept_bytes") == 0)
