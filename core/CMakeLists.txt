@@ -14,7 +14,7 @@ find_package(hwy CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 
 set(kernels kernels/average_maps.cc kernels/lp_maps.cc kernels/max_maps.cc kernels/max_reducers.cc
-            kernels/sum_reducers.cc kernels/wide_reducers.cc)
+            kernels/stencils.cc kernels/sum_reducers.cc kernels/wide_reducers.cc)
 add_library(poold_kernels STATIC ${kernels})
 target_link_libraries(poold_kernels PUBLIC poold::spec hwy::hwy)
 # These let plain loops vectorize, and change no result.
@@ -26,6 +26,6 @@ target_compile_definitions(poold_kernels PUBLIC
 
 add_library(poold_core STATIC
   divisors.cc gradient.cc numbering.cc passes.cc plan.cc program.cc reduction.cc space.cc
-  strategy.cc tile_reducer.cc tiling.cc unpool.cc)
+  stencil_pass.cc strategy.cc tile_reducer.cc tiling.cc unpool.cc)
 add_library(poold::core ALIAS poold_core)
 target_link_libraries(poold_core PUBLIC poold_kernels TBB::tbb)

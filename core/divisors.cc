@@ -37,15 +37,26 @@ void Divisors::Prepare(const Box& outputs) {
   }
 }
 
-// Builds one pixel, then a row from it, then a plane from that: each part scales the first.
+// Builds a row, then a plane from that, and so on: each part scales the first.
 template <typename Entry>
 void Divisors::Fill(const Box& outputs, Entry* table) const {
-  int64_t part = outputs[kInner].size();
-  std::fill_n(table, part, static_cast<Entry>(space_.fixed_divisor));
-  for (int dim = kWidth; dim >= 0; --dim) {
+  const Range columns = outputs[kWidth];
+  const int64_t pixel = outputs[kInner].size();
+  const std::optional<Axis>& width = space_.counted[kWidth];
+  const Range whole = width ? width->WholeWindowsIn({0, width->in}) : columns;
+  for (int64_t o = columns.begin; o < columns.end;) {
+    const int64_t alike =
+        o >= whole.begin && o < whole.end ? std::min(whole.end, columns.end) - o : 1;
+    std::fill_n(table + (o - columns.begin) * pixel, alike * pixel,
+                static_cast<Entry>(space_.fixed_divisor * Count(kWidth, o)));
+    o += alike;
+  }
+  int64_t part = columns.size() * pixel;
+  for (int dim = kHeight; dim >= 0; --dim) {
     const int64_t parts = dim == kOuter ? tabled_[kOuter].size() : outputs[dim].size();
     for (int64_t i = parts - 1; i >= 0; --i) {
       const auto count = static_cast<Entry>(Count(dim, outputs[dim].begin + i));
+      if (i == 0 && count == 1) break;
       std::transform(table, table + part, table + i * part, [&](Entry e) { return e * count; });
     }
     part *= parts;

@@ -1,7 +1,10 @@
 #include "core/passes.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
+
+#include "core/stencil_pass.h"
 
 namespace poold {
 namespace {
@@ -28,13 +31,18 @@ void AddLevels(int64_t kernel, bool idempotent, Pass& pass) {
   pass.levels.push_back(level);
 }
 
-int TreeDepth(int64_t taps) { return static_cast<int>(std::min<int64_t>(taps - 1, 3)); }
+// Sums go in pairs, and past eight taps they are compensated.
+int TreeDepth(int64_t taps) {
+  return static_cast<int>(std::min<int64_t>({taps - 1, taps / 2 + 1, 6}));
+}
 
 // `lanes` is the number that one vector serves.
-Pass FoldOrScan(Dim dim, const Axis& axis, double lanes) {
+Pass FoldOrScan(Dim dim, const Axis& axis, const kernels::Reducer& reducer, double lanes) {
   const auto taps = static_cast<double>(std::min(axis.kernel, CeilDiv(axis.in, axis.dilation)));
   const int64_t stride_in_taps = axis.stride / std::gcd(axis.stride, axis.dilation);
-  const double scan_loads = 2 * static_cast<double>(stride_in_taps) + 4;
+  // A float sum is compensated at every step of a scan, and only now and then in a fold.
+  const bool compensated = !reducer.idempotent && reducer.lane_bytes == sizeof(float);
+  const double scan_loads = (compensated ? 8 : 2) * static_cast<double>(stride_in_taps) + 4;
   const bool scan = !axis.adaptive && axis.out > 1 && scan_loads < taps;
   return {.dim = dim,
           .method = scan ? Method::kScan : Method::kFold,
@@ -68,7 +76,7 @@ Pass WidthPass(const Space& space, const kernels::Reducer& reducer) {
   const int64_t inner = space.out[kInner];
   const int64_t pixel = inner * reducer.lane_bytes;
   const int64_t lanes = reducer.vector_bytes / reducer.lane_bytes;
-  Pass best = FoldOrScan(kWidth, axis, static_cast<double>(std::min(inner, lanes)));
+  Pass best = FoldOrScan(kWidth, axis, reducer, static_cast<double>(std::min(inner, lanes)));
   if (pixel > std::min(kWidestNarrowPixel, reducer.vector_bytes) || lanes == 1) return best;
   best.loads += 4.0 / static_cast<double>(inner);  // loop overhead, which only wide runs hide
 
@@ -79,7 +87,8 @@ Pass WidthPass(const Space& space, const kernels::Reducer& reducer) {
     consider({.dim = kWidth,
               .method = Method::kAcross,
               .loads = static_cast<double>(CeilDiv(axis.kernel, lanes) + (axis.adaptive ? 2 : 5)),
-              .roundings = 10});
+              .roundings = static_cast<int>(
+                  std::min<int64_t>(std::bit_width(static_cast<uint64_t>(axis.kernel)) + 1, 9))});
   }
   // Padding a row must not make it much longer.
   const Int128 padded = Int128{axis.out - 1} * axis.stride + axis.extent();
@@ -95,27 +104,44 @@ Pass WidthPass(const Space& space, const kernels::Reducer& reducer) {
 bool FoldsBetterAsPlane(const Axis& height, const Axis& width) {
   if (height.adaptive || width.adaptive || height.kernel > 4 || width.kernel > 4) return false;
   const int64_t columns = std::min<int64_t>(width.stride, 16);
-  return height.kernel * width.kernel <= (height.kernel + 1) * columns + width.kernel + 2;
+  return height.kernel * width.kernel <= (height.kernel + 1) * columns + width.kernel;
 }
 
 }  // namespace
 
-Passes ChoosePasses(const Space& space, const kernels::Reducer& reducer) {
+Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
+  const kernels::Reducer& reducer = *arithmetic.reducer;
   const int64_t lanes = reducer.vector_bytes / reducer.lane_bytes;
+  const std::optional<kernels::StencilShape> shape = StencilShapeOf(space, reducer);
+  // With a stride of 1, narrow rows go faster in two passes, which only winners cannot take.
+  const bool worthwhile = shape && (shape->stride > 1 || space.out[kInner] >= lanes ||
+                                    arithmetic.stencils == kernels::StencilKind::kWinnerFloat);
+  const kernels::Stencil stencil =
+      worthwhile ? kernels::FindStencil(arithmetic.stencils, *shape) : nullptr;
+  const Dim stencil_from = stencil == nullptr ? kInner : shape->depth > 1 ? kDepth : kHeight;
   Passes passes;
   for (const Dim dim : {kDepth, kHeight}) {
-    if (space.axes[dim].IsIdentity()) continue;
+    if (dim >= stencil_from || space.axes[dim].IsIdentity()) continue;
     const int64_t run = std::min(space.in_steps[dim], lanes);
-    passes.push_back(FoldOrScan(dim, space.axes[dim], static_cast<double>(run)));
+    passes.push_back(FoldOrScan(dim, space.axes[dim], reducer, static_cast<double>(run)));
   }
-  if (!space.axes[kWidth].IsIdentity()) {
+  if (stencil != nullptr) {
+    passes.push_back({.dim = stencil_from,
+                      .method = Method::kStencil,
+                      .loads = static_cast<double>(2 * shape->kernel * shape->depth) /
+                               static_cast<double>(lanes),
+                      .roundings = 4,
+                      .stencil = stencil,
+                      .shape = *shape,
+                      .hopeful = arithmetic.stencils == kernels::StencilKind::kHopefulMaxFloat});
+  } else if (!space.axes[kWidth].IsIdentity()) {
     const Pass width = WidthPass(space, reducer);
     if (width.method == Method::kFold && !passes.empty() && passes.back().dim == kHeight &&
         passes.back().method == Method::kFold &&
         FoldsBetterAsPlane(space.axes[kHeight], space.axes[kWidth])) {
       passes.back().method = Method::kFoldPlane;
       passes.back().loads = width.loads * static_cast<double>(space.axes[kHeight].kernel);
-      passes.back().roundings = 4;
+      passes.back().roundings = 5;
     } else {
       passes.push_back(width);
     }

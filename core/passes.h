@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "core/kernels/kernels.h"
+#include "core/kernels/stencil.h"
 #include "core/space.h"
 
 namespace poold {
@@ -14,6 +14,7 @@ namespace poold {
 enum class Method {
   kFold,       // visits every tap; vectors run along the axes inside this one
   kFoldPlane,  // the same for height and width at once, where that saves a trip through scratch
+  kStencil,    // height and width, and sometimes depth, of a small square window in registers
   kScan,       // van Herk's method, for windows much longer than their stride
   kSlide,      // narrow pixels: vectors run along the padded row itself
   kAcross,     // single lanes and long strides: each window is reduced across a vector's lanes
@@ -33,17 +34,25 @@ struct Pass {
   std::vector<Level> levels{};  // kSlide only; the last one applies the stride
   double loads = 0;             // an estimate, in vector loads per output lane
   int roundings = 0;            // a bound on a float sum's error, in units of 2^-24
+  kernels::Stencil stencil = nullptr;
+  kernels::StencilShape shape{};
+  bool hopeful = false;   // a stencil that sees NaN only at its middle taps
+  bool finishes = false;  // a stencil that writes the results themselves
 };
 
 using Passes = absl::InlinedVector<Pass, kMaxSpatialAxes>;
 
 // Returns at least one pass.
-Passes ChoosePasses(const Space& space, const kernels::Reducer& reducer);
+Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic);
+
+inline bool IsOneStencil(const Passes& passes) {
+  return passes.size() == 1 && passes[0].method == Method::kStencil;
+}
 
 // The size of a tile of `outputs` after `pass`, given its size `before`.
 inline Sizes SizeAfter(const Pass& pass, Sizes before, const Sizes& outputs) {
-  before[pass.dim] = outputs[pass.dim];
-  if (pass.method == Method::kFoldPlane) before[kWidth] = outputs[kWidth];
+  const bool to_width = pass.method == Method::kFoldPlane || pass.method == Method::kStencil;
+  for (int dim = pass.dim; dim <= (to_width ? kWidth : pass.dim); ++dim) before[dim] = outputs[dim];
   return before;
 }
 

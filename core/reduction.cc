@@ -14,8 +14,8 @@ int64_t DivisorBytes(const kernels::Reducer& reducer) {
 }
 
 // `data` holds the element at the corner of the whole array.
-Region PartOf(std::byte* data, const Sizes& steps, int64_t unit, const Box& box) {
-  Region region{data, SizesOf(box), steps, nullptr};
+Region RegionOf(std::byte* data, const Sizes& steps, int64_t unit, const Box& box) {
+  Region region{data, SizesOf(box), steps};
   for (int64_t& step : region.steps) step *= unit;
   region.data += Dot(CornerOf(box), region.steps);
   return region;
@@ -52,16 +52,17 @@ class Reduction::Runner {
     if (arithmetic_.lift != nullptr && !Lift(inputs, origin, input)) return false;
     if (!owner_.sliced()) {
       const Region results = ResultsOf(tile);
-      reducer_.Reduce(input, inputs, results, tile);
-      return Finish(results, tile, origin);
+      std::byte* const winners =
+          owner_.finds_winners_ ? outputs_.winners + OutputOffset(tile) * kIndexBytes : nullptr;
+      return reducer_.Reduce(input, inputs, results, tile, winners) &&
+             Finish(results, tile, origin);
     }
     const Region partials = owner_.Partials(tile, task.slice, workspace);
-    if (&pipeline_ == &owner_.last_resort()) {
-      reducer_.Reduce(input, inputs, partials, tile);
-      return true;
+    if (arithmetic_.promote == nullptr || &pipeline_ == &owner_.last_resort()) {
+      return reducer_.Reduce(input, inputs, partials, tile);
     }
     const Region results = ResultsOf(tile);
-    reducer_.Reduce(input, inputs, results, tile);
+    if (!reducer_.Reduce(input, inputs, results, tile)) return false;
     bool trusted = true;
     ForEachRun(
         results.size, partials.steps, [&](const Sizes& index, int64_t earlier, int64_t count) {
@@ -75,7 +76,7 @@ class Reduction::Runner {
 
   void Merge(const Box& tile, std::byte* workspace) {
     const Region results = ResultsOf(tile);
-    reducer_.Combine(owner_.Partials(tile, 0, workspace), owner_.tiling_->slices(),
+    reducer_.Combine(owner_.Partials(tile, 0, workspace), owner_.tiling_.slices(),
                      Volume(space_.out) * lane_bytes_, results);
     Finish(results, tile, Dot(CornerOf(space_.InputsOf(tile)), space_.in_steps));
   }
@@ -84,6 +85,7 @@ class Reduction::Runner {
   // Replaces `input` with its accumulators.
   bool Lift(const Box& inputs, int64_t origin, Region& input) const {
     Region lifted = Region::Dense(scratch_ + pipeline_.lifted, input.size, lane_bytes_);
+    lifted.begin = scratch_;
     lifted.end += 2 * kernels::kMaxVectorBytes;
     const int64_t corner = Dot(CornerOf(inputs), space_.in_steps) - origin;
     bool trusted = true;
@@ -92,7 +94,7 @@ class Reduction::Runner {
                  trusted &= arithmetic_.lift({.src = input.data + Dot(index, input.steps),
                                               .dst = lifted.data + earlier * lane_bytes_,
                                               .count = count,
-                                              .parameter = owner_.parameter_,
+                                              .parameter = owner_.strategy_.parameter,
                                               .position = corner + Dot(index, space_.in_steps)});
                });
     input = lifted;
@@ -108,12 +110,14 @@ class Reduction::Runner {
     if (arithmetic_.finish != nullptr) {
       return Region::Dense(scratch_ + pipeline_.reduced, SizesOf(tile), lane_bytes_);
     }
-    return {outputs_.y + OutputOffset(tile) * lane_bytes_, SizesOf(tile),
-            DenseSteps(space_.out, lane_bytes_), nullptr};
+    std::byte* const data = outputs_.y != nullptr
+                                ? outputs_.y + OutputOffset(tile) * lane_bytes_
+                                : outputs_.winners + OutputOffset(tile) * kIndexBytes;
+    return {data, SizesOf(tile), DenseSteps(space_.out, lane_bytes_)};
   }
 
   bool Finish(const Region& results, const Box& tile, int64_t origin) {
-    if (arithmetic_.finish == nullptr) return true;
+    if (arithmetic_.finish == nullptr && owner_.digits_.empty()) return true;
     if (owner_.divides_) divisors_.Prepare(tile);
     const int64_t corner = OutputOffset(tile);
     bool trusted = true;
@@ -125,12 +129,12 @@ class Reduction::Runner {
               .dst = outputs_.y != nullptr ? outputs_.y + offset * owner_.element_bytes_
                                            : scratch_ + pipeline_.discarded,
               .count = count,
-              .parameter = owner_.parameter_,
+              .parameter = owner_.strategy_.parameter,
               .divisors = divisors_.From(earlier),
               .divisor = divisors_.uniform(),
               .position = origin,
               .winners = owner_.finds_winners_ ? outputs_.winners + offset * kIndexBytes : nullptr};
-          trusted &= arithmetic_.finish(args);
+          if (arithmetic_.finish != nullptr) trusted &= arithmetic_.finish(args);
           if (!owner_.digits_.empty()) owner_.renumber_(args.winners, count, owner_.digits_);
         });
     return trusted;
@@ -151,51 +155,62 @@ Reduction::Reduction(const Problem& problem, int64_t held_input_bytes)
     : space_(problem),
       element_bytes_(SizeOf(problem.x.dtype)),
       finds_winners_(problem.spec.indices || problem.spec.op == Operation::kMaxGrad),
-      divides_(problem.spec.op == Operation::kAverage) {
+      divides_(problem.spec.op == Operation::kAverage),
+      strategy_(finds_winners_ ? Strategy{} : ChooseStrategy(problem, space_)),
+      tiling_(space_, element_bytes_,
+              finds_winners_ ? 2 * element_bytes_ : strategy_.fast.reducer->lane_bytes,
+              element_bytes_ + (finds_winners_ ? kIndexBytes : 0), held_input_bytes) {
   if (finds_winners_) {
-    AdoptWinnerKeys(problem.x.dtype, held_input_bytes);
+    fast_ = WinnerPipeline(problem.x.dtype);
   } else {
-    Adopt(ChooseStrategy(problem, space_), held_input_bytes);
+    fast_ = PipelineOf(strategy_.fast);
+    if (strategy_.safe) safe_ = PipelineOf(*strategy_.safe);
   }
   if (problem.spec.indices) {
     digits_ = DigitsOf(problem);
     renumber_ = kernels::RenumberKernel();
   }
   scratch_bytes_ = std::max(LayOutScratch(fast_), safe_ ? LayOutScratch(*safe_) : 0);
-  const Sizes inputs = tiling_->SlicedInputs(space_, tiling_->task_outputs());
+  const Sizes inputs = tiling_.SlicedInputs(space_, tiling_.task_outputs());
   gathered_ = Reserve(scratch_bytes_, Volume(inputs) * element_bytes_);
 }
 
-void Reduction::Adopt(const Strategy& strategy, int64_t held_input_bytes) {
-  parameter_ = strategy.parameter;
-  fast_ = {strategy.fast, ChoosePasses(space_, *strategy.fast.reducer)};
-  if (strategy.safe)
-    safe_ = Pipeline{*strategy.safe, ChoosePasses(space_, *strategy.safe->reducer)};
-  tiling_.emplace(space_, fast_.passes,
-                  Tiling::Costs{.input_bytes = element_bytes_,
-                                .output_bytes = element_bytes_ + (finds_winners_ ? kIndexBytes : 0),
-                                .lane_bytes = strategy.fast.reducer->lane_bytes,
-                                .lifts = strategy.fast.lift != nullptr,
-                                .finishes = strategy.fast.finish != nullptr,
-                                .held_input_bytes = held_input_bytes});
+Reduction::Pipeline Reduction::PipelineOf(kernels::Arithmetic arithmetic) const {
+  Passes passes = ChoosePasses(space_, arithmetic);
+  // A stencil can divide a float32 average on its way out.
+  if (Pass& last = passes.back(); divides_ && last.method == Method::kStencil &&
+                                  arithmetic.lift == nullptr && !space_.counted[kDepth] &&
+                                  !sliced()) {
+    last.finishes = true;
+    arithmetic.finish = nullptr;
+  }
+  const Sizes tile = tiling_.TileSize(space_, passes, arithmetic);
+  return {arithmetic, std::move(passes), tile};
 }
 
-// Takes the narrowest keys that can tell the positions of a tile apart.
-void Reduction::AdoptWinnerKeys(DataType dtype, int64_t held_input_bytes) {
-  for (int64_t key_bytes = std::max<int64_t>(4, 2 * element_bytes_);; key_bytes *= 2) {
-    Adopt({kernels::WinnerArithmetic(dtype, key_bytes)}, held_input_bytes);
-    Sizes last = space_.InputSizes(tiling_->tile_outputs());
+// Takes a stencil if there is one, else the narrowest keys that tell the positions of a tile apart.
+Reduction::Pipeline Reduction::WinnerPipeline(DataType dtype) const {
+  const auto fits = [&](const Pipeline& pipeline, int64_t bits) {
+    Sizes last = space_.InputSizes(pipeline.tile);
     for (int64_t& size : last) --size;
-    if (key_bytes == 16 || Dot(last, space_.in_steps) + 1 < int64_t{1} << (4 * key_bytes - 1))
-      return;
+    return Dot(last, space_.in_steps) + 1 < int64_t{1} << bits;
+  };
+  if (dtype == DataType::kFloat32) {
+    Pipeline direct = PipelineOf(
+        {.reducer = kernels::MaxReducer(dtype), .stencils = kernels::StencilKind::kWinnerFloat});
+    if (IsOneStencil(direct.passes) && fits(direct, 30)) return direct;
+  }
+  for (int64_t key_bytes = std::max<int64_t>(4, 2 * element_bytes_);; key_bytes *= 2) {
+    Pipeline keyed = PipelineOf(kernels::WinnerArithmetic(dtype, key_bytes));
+    if (key_bytes == 16 || fits(keyed, 4 * key_bytes - 1)) return keyed;
   }
 }
 
 int64_t Reduction::LayOutScratch(Pipeline& pipeline) const {
   const kernels::Arithmetic& arithmetic = pipeline.arithmetic;
   const int64_t lane_bytes = arithmetic.reducer->lane_bytes;
-  const Sizes& outputs = tiling_->tile_outputs();
-  const Sizes inputs = tiling_->SlicedInputs(space_, outputs);
+  const Sizes& outputs = pipeline.tile;
+  const Sizes inputs = tiling_.SlicedInputs(space_, outputs);
   pipeline.reducer_scratch = {space_, pipeline.passes, *arithmetic.reducer, inputs, outputs};
   int64_t bytes = pipeline.reducer_scratch.bytes;
   if (arithmetic.lift != nullptr) {
@@ -214,7 +229,8 @@ Region Reduction::InputOf(const Task& task, const Rope& x, std::byte* scratch) c
   const Range span = SpanOf(task.inputs, steps);
   const Sizes size = SizesOf(task.inputs);
   if (const Bytes piece = x.From(span.begin); std::ssize(piece) >= span.size()) {
-    return {const_cast<std::byte*>(piece.data()), size, steps, piece.data() + piece.size()};
+    return {const_cast<std::byte*>(piece.data()), size, steps, piece.data(),
+            piece.data() + piece.size()};
   }
   const Region gathered = Region::Dense(scratch + gathered_, size, element_bytes_);
   ForEachRun(size, steps, [&](const Sizes& index, int64_t earlier, int64_t count) {
@@ -226,50 +242,58 @@ Region Reduction::InputOf(const Task& task, const Rope& x, std::byte* scratch) c
 
 Region Reduction::Partials(const Box& outputs, int64_t slice, std::byte* workspace) const {
   const int64_t lane_bytes = last_resort().arithmetic.reducer->lane_bytes;
-  return PartOf(workspace + slice * Volume(space_.out) * lane_bytes, space_.out_steps, lane_bytes,
-                outputs);
+  return RegionOf(workspace + slice * Volume(space_.out) * lane_bytes, space_.out_steps, lane_bytes,
+                  outputs);
 }
 
 void Reduction::RunTask(int64_t index, const Rope& x, const Outputs& outputs, std::byte* workspace,
                         std::byte* scratch) const {
-  const Task task = tiling_->TaskAt(space_, index);
+  const Task task = tiling_.TaskAt(space_, index);
   if (Volume(SizesOf(task.inputs)) == 0) {
     return Runner(*this, last_resort(), outputs, scratch)
         .Clear(Partials(task.outputs, task.slice, workspace));
   }
   const Region input = InputOf(task, x, scratch);
-  std::optional<Runner> runner(std::in_place, *this, fast_, outputs, scratch);
-  tiling_->ForEachTile(task.outputs, [&](const Box& tile) {
-    if (runner->Run(task, input, tile, workspace)) return;
-    // Such data tends to go on, so the rest of the task stays with the safer pipeline.
-    runner.emplace(*this, last_resort(), outputs, scratch).Run(task, input, tile, workspace);
-  });
+  const auto run = [&](const Pipeline& pipeline) {
+    Runner runner(*this, pipeline, outputs, scratch);
+    // Doubts about the last resort mean only that the input holds infinities.
+    return AllTiles(space_, task.outputs, pipeline.tile, [&](const Box& tile) {
+      return runner.Run(task, input, tile, workspace) || &pipeline == &last_resort();
+    });
+  };
+  if (!run(fast_)) run(last_resort());
 }
 
 void Reduction::RunMerge(int64_t index, const Outputs& outputs, std::byte* workspace,
                          std::byte* scratch) const {
   Runner runner(*this, last_resort(), outputs, scratch);
-  tiling_->ForEachTile(tiling_->OutputBoxAt(space_, index),
-                       [&](const Box& tile) { runner.Merge(tile, workspace); });
+  AllTiles(space_, tiling_.OutputBoxAt(space_, index), last_resort().tile, [&](const Box& tile) {
+    runner.Merge(tile, workspace);
+    return true;
+  });
 }
 
 int64_t Reduction::workspace_bytes() const {
   if (!sliced()) return 0;
-  return tiling_->slices() * Volume(space_.out) * last_resort().arithmetic.reducer->lane_bytes;
+  return tiling_.slices() * Volume(space_.out) * last_resort().arithmetic.reducer->lane_bytes;
 }
 
 double Reduction::work() const {
-  const Sizes& outputs = tiling_->task_outputs();
-  Sizes size = tiling_->SlicedInputs(space_, outputs);
+  const Sizes& outputs = tiling_.task_outputs();
+  Sizes size = tiling_.SlicedInputs(space_, outputs);
   auto work = static_cast<double>(Volume(size)) *
               static_cast<double>(element_bytes_ + fast_.arithmetic.lift_cost);
   // A vector load from the cache takes about as long as 8 bytes do from memory.
   for (const Pass& pass : fast_.passes) {
     size = SizeAfter(pass, size, outputs);
-    work += static_cast<double>(Volume(size)) * pass.loads * 8;
+    work += static_cast<double>(Volume(size)) * pass.loads * 8 /
+            static_cast<double>(tiling_.slices(pass.dim));
   }
   work += static_cast<double>(Volume(size)) *
           static_cast<double>(element_bytes_ + fast_.arithmetic.lift_cost);
+  // Adaptive windows are worked out one by one.
+  for (int dim = kDepth; dim <= kWidth; ++dim)
+    work += space_.axes[dim].adaptive ? 1000 * static_cast<double>(size[dim]) : 0;
   return work * static_cast<double>(tasks());
 }
 

@@ -25,14 +25,14 @@ class Reduction {
 
   Reduction(const Problem& problem, int64_t held_input_bytes);
 
-  int64_t tasks() const { return tiling_->tasks(); }
+  int64_t tasks() const { return tiling_.tasks(); }
   void RunTask(int64_t index, const Rope& x, const Outputs& outputs, std::byte* workspace,
                std::byte* scratch) const;
-  TaskRows rows() const { return tiling_->Rows(space_); }
-  TaskRow RowAt(int64_t index) const { return tiling_->RowAt(space_, index); }
+  TaskRows rows() const { return tiling_.Rows(space_); }
+  TaskRow RowAt(int64_t index) const { return tiling_.RowAt(space_, index); }
 
   // These follow all the tasks, if windows were sliced.
-  int64_t merges() const { return sliced() ? tiling_->output_boxes() : 0; }
+  int64_t merges() const { return sliced() ? tiling_.output_boxes() : 0; }
   void RunMerge(int64_t index, const Outputs& outputs, std::byte* workspace,
                 std::byte* scratch) const;
 
@@ -45,6 +45,7 @@ class Reduction {
   struct Pipeline {
     kernels::Arithmetic arithmetic;
     Passes passes;
+    Sizes tile{};
     ReducerScratch reducer_scratch{};
     int64_t lifted = 0;
     int64_t reduced = 0;
@@ -53,22 +54,23 @@ class Reduction {
   };
   class Runner;
 
-  void Adopt(const Strategy& strategy, int64_t held_input_bytes);
-  void AdoptWinnerKeys(DataType dtype, int64_t held_input_bytes);
+  Pipeline PipelineOf(kernels::Arithmetic arithmetic) const;
+  Pipeline WinnerPipeline(DataType dtype) const;
   int64_t LayOutScratch(Pipeline& pipeline) const;
   Region InputOf(const Task& task, const Rope& x, std::byte* scratch) const;
   Region Partials(const Box& outputs, int64_t slice, std::byte* workspace) const;
-  bool sliced() const { return tiling_->slices() > 1; }
+  bool sliced() const { return tiling_.slices() > 1; }
   const Pipeline& last_resort() const { return safe_ ? *safe_ : fast_; }
 
   const Space space_;
   const int64_t element_bytes_;
   const bool finds_winners_;
   const bool divides_;
-  double parameter_ = 0;
+  const Strategy strategy_;
+  const Tiling tiling_;
   Pipeline fast_;
   std::optional<Pipeline> safe_;
-  std::optional<Tiling> tiling_;
+
   Digits digits_;
   kernels::Renumber renumber_ = nullptr;
   int64_t gathered_ = 0;  // where scratch takes a task's input that lies in several pieces

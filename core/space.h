@@ -73,10 +73,12 @@ struct Region {
   std::byte* data;
   Sizes size;
   Sizes steps;
-  const std::byte* end;  // of what may be read
+  // What may be read.
+  const std::byte* begin = nullptr;
+  const std::byte* end = nullptr;
 
   static Region Dense(std::byte* data, const Sizes& size, int64_t unit) {
-    return {data, size, DenseSteps(size, unit), data + Volume(size) * unit};
+    return {data, size, DenseSteps(size, unit), data, data + Volume(size) * unit};
   }
 };
 

@@ -1,7 +1,8 @@
 #include "core/tile_reducer.h"
 
 #include <algorithm>
-#include <numeric>
+
+#include "core/residue_class.h"
 
 namespace poold {
 namespace {
@@ -135,11 +136,14 @@ ReducerScratch::ReducerScratch(const Space& space, const Passes& passes,
       suffix_bytes = std::max(suffix_bytes, std::min(axis.kernel, size[pass.dim]) * block);
     } else if (pass.method == Method::kAcross) {
       window_bytes = outputs[kWidth] * int64_t{sizeof(Taps)};
+    } else if (pass.method == Method::kStencil) {
+      window_bytes = StencilPass::kScratchBytes;
     }
     size = SizeAfter(pass, size, outputs);
     if (i + 1 < passes.size()) between_bytes[i] = Volume(size) * reducer.lane_bytes;
   }
   // The levels lie after the padded rows, so that a step from these to them is positive.
+  Reserve(bytes, kMaxVectorBytes);  // as below, for the first row
   padded = Reserve(bytes, padded_bytes);
   for (int64_t& level : levels) level = Reserve(bytes, level_bytes);
   for (size_t i = 0; i < between.size(); ++i) between[i] = Reserve(bytes, between_bytes[i]);
@@ -148,7 +152,8 @@ ReducerScratch::ReducerScratch(const Space& space, const Passes& passes,
   Reserve(bytes, 2 * kMaxVectorBytes);  // spares the last row the slow, guarded loads
 }
 
-void TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const Box& outputs) {
+bool TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const Box& outputs,
+                         std::byte* winners) {
   inputs_ = &inputs;
   outputs_ = &outputs;
   if (NeedsPaddedRows(passes_[0])) {
@@ -164,12 +169,16 @@ void TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const
       to = NeedsPaddedRows(passes_[i + 1])
                ? PrepareRows(passes_[i + 1], size)
                : Region::Dense(scratch_ + layout_.between[i], size, reducer_.lane_bytes);
+      to.begin = scratch_;
       to.end = scratch_ + layout_.bytes;
     }
     switch (pass.method) {
       case Method::kFold:
       case Method::kFoldPlane:
         Fold(pass, src, to);
+        break;
+      case Method::kStencil:
+        if (!stencil_.Run(pass, src, inputs, to, outputs, winners)) return false;
         break;
       case Method::kScan:
         Scan(pass.dim, src, to);
@@ -183,6 +192,7 @@ void TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const
     }
     src = to;
   }
+  return true;
 }
 
 void TileReducer::Combine(const Region& src, int64_t count, int64_t step, const Region& dst) const {
@@ -209,25 +219,14 @@ void TileReducer::Scan(Dim dim, const Region& src, const Region& dst) const {
   const Axis& axis = space_.axes[dim];
   const Range inputs = (*inputs_)[dim];
   const Range outputs = (*outputs_)[dim];
-  // Every `period`th output reads the same residue class of inputs; each class is a scan of its
-  // own.
-  const int64_t common = std::gcd(axis.stride, axis.dilation);
-  const int64_t period = std::min(axis.dilation / common, outputs.size());
-  for (int64_t o = outputs.begin; o < outputs.begin + period; ++o) {
-    const Taps taps = axis.TapsOf(o, inputs);
+  if (outputs.size() == 1) return Fold({dim, Method::kFold}, src, dst);  // a slice may have no taps
+  for (int64_t o = 0; o < ClassesOf(axis, outputs); ++o) {
+    const ResidueClass taps =
+        ResidueClassOf(axis, inputs, outputs, o, src.steps[dim], dst.steps[dim]);
     Nest nest(src, dst);
-    const TapLoop tap_loop =
-        nest.Select(dim, axis, {o - outputs.begin, 1, {taps.first - inputs.begin, taps.count}});
-    if (outputs.size() == 1) return nest.Fold(reducer_, {}, tap_loop);  // a slice may have no taps
-    const kernels::ScanAxis scan{.in = CeilDiv(inputs.end - taps.first, axis.dilation),
-                                 .out = CeilDiv(outputs.end - o, period),
-                                 .start = (axis.Start(o) - taps.first) / axis.dilation,
-                                 .kernel = axis.kernel,
-                                 .stride = axis.stride / common,
-                                 .src_step = tap_loop.step,
-                                 .dst_step = period * dst.steps[dim]};
-    nest.Issue(1,
-               [&](const Runs& runs) { reducer_.scan(runs, scan, scratch_ + layout_.suffixes); });
+    nest.Select(dim, axis, {o, 1, {taps.first, 0}});
+    nest.Issue(
+        1, [&](const Runs& runs) { reducer_.scan(runs, taps.scan, scratch_ + layout_.suffixes); });
   }
 }
 
@@ -267,6 +266,7 @@ Region TileReducer::PrepareRows(const Pass& pass, const Sizes& size) {
   return {data,
           size,
           {plane * size[kDepth], plane, rows.pitch, pixel, reducer_.lane_bytes},
+          scratch_,
           scratch_ + layout_.bytes};
 }
 

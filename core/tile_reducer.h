@@ -9,6 +9,7 @@
 #include "core/kernels/kernels.h"
 #include "core/passes.h"
 #include "core/space.h"
+#include "core/stencil_pass.h"
 
 namespace poold {
 
@@ -22,7 +23,7 @@ struct ReducerScratch {
   std::array<int64_t, 2> levels{};
   std::array<int64_t, 2> between{};
   int64_t suffixes = 0;
-  int64_t windows = 0;
+  int64_t windows = 0;  // or a stencil's spans
   int64_t bytes = 0;
 };
 
@@ -37,11 +38,18 @@ class TileReducer {
  public:
   TileReducer(const Space& space, const Passes& passes, const kernels::Reducer& reducer,
               const ReducerScratch& layout, std::byte* scratch)
-      : space_(space), passes_(passes), reducer_(reducer), layout_(layout), scratch_(scratch) {}
+      : space_(space),
+        passes_(passes),
+        reducer_(reducer),
+        layout_(layout),
+        scratch_(scratch),
+        stencil_(space, reducer, scratch + layout.windows) {}
 
   // Reduces `src`, which holds the accumulators of `inputs`, into `dst`, which holds `outputs`.
-  // Taps outside `inputs` count as padding.
-  void Reduce(Region src, const Box& inputs, const Region& dst, const Box& outputs);
+  // Taps outside `inputs` count as padding. Returns false if a stencil gave up; one that finds
+  // winners puts them in `winners`.
+  bool Reduce(Region src, const Box& inputs, const Region& dst, const Box& outputs,
+              std::byte* winners = nullptr);
 
   // Reduces `count` copies of `src`, `step` bytes apart, into `dst`.
   void Combine(const Region& src, int64_t count, int64_t step, const Region& dst) const;
@@ -67,6 +75,7 @@ class TileReducer {
   const kernels::Reducer& reducer_;
   const ReducerScratch& layout_;
   std::byte* const scratch_;
+  StencilPass stencil_;
   const Box* inputs_ = nullptr;
   const Box* outputs_ = nullptr;
   PaddedRows rows_;

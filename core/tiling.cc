@@ -1,20 +1,19 @@
 #include "core/tiling.h"
 
 #include <algorithm>
-#include <cstdlib>
+
+#include "core/kernels/stencil.h"
 
 namespace poold {
 namespace {
 
-int64_t Tune(const char* name, int64_t value) {
-  const char* text = getenv(name);
-  return text ? atoll(text) : value;
-}
-
-const int64_t kSmallestTaskBytes = 32 << 10;
-const int64_t kTaskBytes = Tune("T_TASK", 256 << 10);
-const int64_t kLevel1Bytes = Tune("T_L1", 16 << 10);
-const int64_t kLevel2Bytes = Tune("T_L2", 128 << 10);
+// A task takes some microseconds, of which starting it is a small part.
+constexpr int64_t kSmallestTaskBytes = 128 << 10;
+constexpr int64_t kTaskBytes = 512 << 10;
+// Scratch that a tile aims for, and past which it accepts short runs and more repeated work.
+// Fitting the first-level cache gains less than the many more tiles would cost.
+constexpr int64_t kTileBytes = 64 << 10;
+constexpr int64_t kLargeTileBytes = 128 << 10;
 constexpr int64_t kFewestTapsPerSlice = 64;
 
 // Neighbouring boxes both read the inputs that their windows share. A box that is `ratio` times
@@ -65,76 +64,95 @@ int64_t RowElements(const Sizes& size, const Sizes& steps, Dim lead) {
 
 }  // namespace
 
-Tiling::Tiling(const Space& space, const Passes& passes, const Costs& costs) : task_(space.out) {
-  CutTasks(space, costs);
+Tiling::Tiling(const Space& space, int64_t input_bytes, int64_t lane_bytes, int64_t output_bytes,
+               int64_t held_input_bytes)
+    : task_(space.out) {
+  CutTasks(space, input_bytes, output_bytes, held_input_bytes);
   for (int dim = 0; dim < kDims; ++dim) counts_[dim] = CeilDiv(space.out[dim], task_[dim]);
-  SliceWindows(space, costs);
-  CutTiles(space, passes, costs);
+  SliceWindows(space, lane_bytes);
 }
 
-void Tiling::CutTasks(const Space& space, const Costs& costs) {
+void Tiling::CutTasks(const Space& space, int64_t input_bytes, int64_t output_bytes,
+                      int64_t held_input_bytes) {
   const auto bytes = [&](const Sizes& size) {
-    return Volume(space.InputSizes(size)) * costs.input_bytes + Volume(size) * costs.output_bytes;
+    return Volume(space.InputSizes(size)) * input_bytes + Volume(size) * output_bytes;
   };
-  const int64_t target = std::clamp(bytes(task_) / 8, kSmallestTaskBytes, kTaskBytes);
+  // About four tasks at least, so that two threads end together.
+  const int64_t target = std::clamp(bytes(task_) / 15 * 4, kSmallestTaskBytes, kTaskBytes);
+  const auto least = [&](int64_t ratio) {
+    Sizes sizes = LeastSizes(space, ratio, input_bytes, 4096, 4096);
+    // Stencils take whole pixels.
+    if (space.axes[kWidth].kernel <= kernels::kMostStencilTaps &&
+        !space.axes[kHeight].IsIdentity()) {
+      sizes[kInner] = space.out[kInner];
+    }
+    return sizes;
+  };
   // The larger a task would be, the more repeated work a cut is worth.
   for (const auto& [ratio, limit] :
        {std::pair{8, target}, {3, 4 * kTaskBytes}, {1, 64 * kTaskBytes}}) {
-    Shrink(task_, LeastSizes(space, ratio, costs.input_bytes, 4096, 4096), limit, bytes);
+    Shrink(task_, least(ratio), limit, bytes);
   }
   const Dim lead = LeadOf(space);
-  Sizes least = task_;
-  least[kOuter] = least[lead] = 1;
-  Shrink(task_, least, costs.held_input_bytes, [&](const Sizes& size) {
-    return RowElements(space.InputSizes(size), space.in_steps, lead) * costs.input_bytes;
+  Sizes thinnest = task_;
+  thinnest[kOuter] = thinnest[lead] = 1;
+  Shrink(task_, thinnest, held_input_bytes, [&](const Sizes& size) {
+    return RowElements(space.InputSizes(size), space.in_steps, lead) * input_bytes;
   });
 }
 
-void Tiling::SliceWindows(const Space& space, const Costs& costs) {
+void Tiling::SliceWindows(const Space& space, int64_t lane_bytes) {
   const Sizes inputs = space.InputSizes(task_);
-  const int64_t bytes = Volume(inputs) * costs.input_bytes;
-  if (bytes <= 2 * kTaskBytes) return;
+  const int64_t bytes = Volume(inputs) * lane_bytes;
+  if (bytes <= kTaskBytes) return;
   Sizes taps{1, 1, 1, 1, 1};
   for (int dim = kDepth; dim <= kWidth; ++dim) {
     // Slices of overlapping windows would leave more partial results than there are inputs.
     const Axis& axis = space.axes[dim];
     if (task_[dim] == 1 && axis.Overlap() <= 1) taps[dim] = std::min(axis.kernel, inputs[dim]);
   }
-  int64_t wanted = std::min(CeilDiv(bytes, kTaskBytes), Volume(taps) / kFewestTapsPerSlice);
+  int64_t wanted = std::min(CeilDiv(bytes, kTaskBytes / 2), Volume(taps) / kFewestTapsPerSlice);
   for (int dim = kDepth; dim <= kWidth && wanted > 1; ++dim) {
     slices_[dim] = std::min(wanted, taps[dim]);
     wanted /= slices_[dim];
   }
 }
 
-void Tiling::CutTiles(const Space& space, const Passes& passes, const Costs& costs) {
+Sizes Tiling::TileSize(const Space& space, const Passes& passes,
+                       const kernels::Arithmetic& arithmetic) const {
+  const bool lifts = arithmetic.lift != nullptr;
+  const int64_t lane_bytes = arithmetic.reducer->lane_bytes;
   const auto scratch = [&](const Sizes& outputs) {
     Sizes size = SlicedInputs(space, outputs);
-    int64_t lanes = costs.lifts ? Volume(size) : 0;
+    int64_t lanes = lifts ? Volume(size) : 0;
     for (const Pass& pass : passes) {
       if (pass.method == Method::kSlide) {
+        // Padded rows, unless the pass before has made them, and two buffers for levels.
         const Axis& axis = space.axes[kWidth];
-        const bool copies =
+        const bool pads =
             pass.levels.size() > 1 || axis.WholeWindowsIn({0, axis.in}).size() < axis.out;
-        if (copies)
-          lanes += Volume(size) *
-                   std::min<int64_t>(std::ssize(pass.levels) - (&pass == &passes[0] ? 0 : 1), 2);
+        const int64_t copies = (pads && &pass == &passes[0] ? 1 : 0) +
+                               std::min<int64_t>(std::ssize(pass.levels) - 1, 2);
+        lanes += Volume(size) * copies;
       }
       size = SizeAfter(pass, size, outputs);
-      if (&pass != &passes.back() || costs.finishes) lanes += Volume(size);
+      if (&pass != &passes.back() || arithmetic.finish != nullptr) lanes += Volume(size);
     }
-    return lanes * costs.lane_bytes;
+    return lanes * lane_bytes;
   };
+  const bool stencil = passes.back().method == Method::kStencil;
   const auto least = [&](int64_t ratio, int64_t row_bytes, int64_t pixel_bytes) {
-    Sizes sizes = LeastSizes(space, ratio, costs.lane_bytes, row_bytes, pixel_bytes);
+    Sizes sizes = LeastSizes(space, ratio, lane_bytes, row_bytes, pixel_bytes);
     // A first fold straight from the input repeats no work, however its axis is cut.
     const Pass& first = passes[0];
-    if (!costs.lifts && first.method == Method::kFold && first.dim != kWidth) sizes[first.dim] = 1;
+    if (!lifts && first.method == Method::kFold && first.dim != kWidth) sizes[first.dim] = 1;
+    if (stencil) sizes[kInner] = task_[kInner];
     return sizes;
   };
-  tile_ = task_;
-  Shrink(tile_, least(8, kLevel1Bytes / 2, kLevel1Bytes), kLevel1Bytes, scratch);
-  Shrink(tile_, least(4, 1024, 256), kLevel2Bytes, scratch);
+  Sizes tile = task_;
+  Shrink(tile, least(8, 8 << 10, 16 << 10), kTileBytes, scratch);
+  Shrink(tile, least(4, 1024, 512), kLargeTileBytes, scratch);
+  return tile;
 }
 
 Sizes Tiling::SlicedInputs(const Space& space, const Sizes& outputs) const {
@@ -144,7 +162,7 @@ Sizes Tiling::SlicedInputs(const Space& space, const Sizes& outputs) const {
 }
 
 Range Tiling::OutputsAt(const Space& space, int dim, int64_t index) const {
-  return {index * task_[dim], std::min((index + 1) * task_[dim], space.out[dim])};
+  return PartOf(dim, {0, space.out[dim]}, task_[dim], counts_[dim], index);
 }
 
 Box Tiling::OutputBoxAt(const Space& space, int64_t index) const {

@@ -16,6 +16,7 @@ using kernels::Put;
 constexpr int64_t kEnoughTasks = 16;
 // A band records the reach of each part of its sources, so that a repair can skip most.
 constexpr int64_t kPartsPerBand = 16;
+constexpr int64_t kZeroAheadBytes = 8 << 10;
 constexpr Range kNowhere{std::numeric_limits<int64_t>::max(), 0};
 
 // Divides multiples of a number by multiplying. Anything else comes out larger than any quotient.
@@ -111,66 +112,75 @@ absl::Status Unpool::RunRepair(int64_t task, const Operands& operands) const {
 absl::Status Unpool::Place(const Operands& operands, Range sources, Range owned, int64_t& zeroed,
                            Range& reach) const {
   const auto as = [&]<typename Bits>(Bits /*unused*/) {
-    return convention_ == IndexConvention::kOnnxColumnMajor
-               ? PlaceAs<Bits, true>(operands, sources, owned, zeroed, reach)
-               : PlaceAs<Bits, false>(operands, sources, owned, zeroed, reach);
+    const auto place = convention_ == IndexConvention::kOnnxColumnMajor
+                           ? &Unpool::PlaceAs<Bits, Decoding::kColumnMajor>
+                       : bands_.inner > 1 || position_weight_ > 1
+                           ? &Unpool::PlaceAs<Bits, Decoding::kInterleaved>
+                           : &Unpool::PlaceAs<Bits, Decoding::kPlain>;
+    return (this->*place)(operands, sources, owned, zeroed, reach);
   };
   if (element_bytes_ == 1) return as(uint8_t{});
   if (element_bytes_ == 2) return as(uint16_t{});
   return element_bytes_ == 4 ? as(uint32_t{}) : as(uint64_t{});
 }
 
-template <typename Bits, bool kColumnMajor>
+template <typename Bits, Unpool::Decoding kDecoding>
 absl::Status Unpool::PlaceAs(const Operands& operands, Range sources, Range owned, int64_t& zeroed,
                              Range& reach) const {
   constexpr int64_t kBytes = sizeof(Bits);
+  constexpr bool kPlain = kDecoding == Decoding::kPlain;
   std::byte spare_values[kScatterChunk * kBytes];
   std::byte spare_indices[kScatterChunk * sizeof(int64_t)];
-  int64_t targets[kScatterChunk];
   const ExactDivisor divisor(position_weight_);
-  const int64_t inner = bands_.inner;
+  const int64_t inner = kPlain ? 1 : bands_.inner;
   const auto plane = static_cast<uint64_t>(bands_.result_item / inner);
   const int64_t channel_weight = numbering_.channel;
   const auto [depth, height, width] = sizes_;
   for (int64_t at = sources.begin; at < sources.end;) {
-    const int64_t count = std::min(kScatterChunk, sources.end - at);
-    const std::byte* indices =
+    const int64_t item = at / bands_.pooled_item;
+    const int64_t count =
+        std::min({kScatterChunk, sources.end - at, (item + 1) * bands_.pooled_item - at});
+    const std::byte* const indices =
         operands.indices.Contiguous({at * 8, (at + count) * 8}, spare_indices);
-    Range hull = kNowhere;
-    int64_t item = at / bands_.pooled_item;
-    int64_t channel = at % inner;
-    for (int64_t i = 0; i < count; ++item) {
-      const int64_t first_index =
-          item * inner / channels_ * numbering_.batch + item * inner % channels_ * channel_weight;
-      const int64_t first_target = item * bands_.result_item;
-      for (const int64_t end = std::min(count, (item + 1) * bands_.pooled_item - at); i < end;
-           ++i) {
+    const std::byte* const values =
+        operands.x.Contiguous({at * kBytes, (at + count) * kBytes}, spare_values);
+    const int64_t first_index =
+        item * inner / channels_ * numbering_.batch + item * inner % channels_ * channel_weight;
+    // Targets count from the start of what is owned, so that one comparison passes the usual ones.
+    const int64_t first_target = item * bands_.result_item - owned.begin;
+    std::byte* const y = operands.y + owned.begin * kBytes;
+    int64_t channel = kPlain ? 0 : at % inner;
+    int64_t lowest = owned.size();
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t target = 0;
+      for (const auto ready = static_cast<uint64_t>(zeroed - owned.begin); i < count; ++i) {
         const auto index = Get<int64_t>(indices, i);
         const int64_t first = first_index + channel * channel_weight;
-        uint64_t position = divisor.Divide(static_cast<uint64_t>(index) - first);
-        if (position >= plane) return BadIndex(at + i, index, first);
-        if constexpr (kColumnMajor) {
+        uint64_t position = static_cast<uint64_t>(index) - first;
+        if constexpr (kDecoding == Decoding::kInterleaved) position = divisor.Divide(position);
+        if (position >= plane) [[unlikely]]
+          return BadIndex(at + i, index, first);
+        if constexpr (kDecoding == Decoding::kColumnMajor) {
           const uint64_t rest = depth == 1 ? position : position / depth;
           position = ((position - rest * depth) * height + rest % height) * width + rest / height;
         }
-        targets[i] = first_target + static_cast<int64_t>(position) * inner + channel;
-        hull = Hull(hull, {targets[i], targets[i] + 1});
-        channel = channel + 1 == inner ? 0 : channel + 1;
+        target = first_target + static_cast<int64_t>(position) * inner + channel;
+        lowest = std::min(lowest, target);
+        if constexpr (!kPlain) channel = channel + 1 == inner ? 0 : channel + 1;
+        if (static_cast<uint64_t>(target) >= ready) [[unlikely]]
+          break;
+        Put(y, target, Get<Bits>(values, i));
       }
-    }
-    reach = Hull(reach, hull);
-    // Zeroing just ahead of the targets keeps them in the cache.
-    if (const int64_t until = std::min(hull.end, owned.end); until > zeroed) {
+      if (i == count) break;
+      reach.end = std::max(reach.end, owned.begin + target + 1);
+      if (target < 0 || target >= owned.size()) continue;
+      // Zeroing just ahead of the targets keeps them in the cache.
+      const int64_t until = std::min(owned.begin + target + kZeroAheadBytes / kBytes, owned.end);
       std::memset(operands.y + zeroed * kBytes, 0, (until - zeroed) * kBytes);
       zeroed = until;
+      Put(y, target, Get<Bits>(values, i));
     }
-    const std::byte* values =
-        operands.x.Contiguous({at * kBytes, (at + count) * kBytes}, spare_values);
-    std::byte* const y = operands.y;
-    for (int64_t i = 0; i < count; ++i) {
-      if (targets[i] >= owned.begin && targets[i] < owned.end)
-        Put(y, targets[i], Get<Bits>(values, i));
-    }
+    reach = Hull(reach, {owned.begin + lowest, zeroed});
     at += count;
   }
   return absl::OkStatus();

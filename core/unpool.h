@@ -25,11 +25,13 @@ class Unpool {
   int64_t workspace_bytes() const;
 
  private:
-  // Places the elements `sources` of x that land in `owned`, and widens `reach` to all their
-  // targets. The result is zeroed from `zeroed` on as far as they need, and that moves on.
+  // What lies between an index and its place: nothing, other channels, or reversed axes.
+  enum class Decoding { kPlain, kInterleaved, kColumnMajor };
+  // Places the elements `sources` of x that land in `owned`, and widens `reach` to at least all
+  // their targets. The result is zeroed from `zeroed` on as far as they need, and that moves on.
   absl::Status Place(const Operands& operands, Range sources, Range owned, int64_t& zeroed,
                      Range& reach) const;
-  template <typename Bits, bool kColumnMajor>
+  template <typename Bits, Decoding kDecoding>
   absl::Status PlaceAs(const Operands& operands, Range sources, Range owned, int64_t& zeroed,
                        Range& reach) const;
   absl::Status BadIndex(int64_t element, int64_t index, int64_t first) const;

@@ -22,6 +22,7 @@ HWY_INLINE auto RoundToInteger(Real v) {
 template <typename T>
 bool LiftSmallIntegers(const MapArgs& args) {
   const double limit = args.parameter;
+  if (limit > std::ldexp(1.0, 8 * sizeof(T))) return Widen<T, double>(args);
   return MapElements<T, double, double>(args.src, args.dst, args.count, Unchanged(),
                                         [=](double v) POOLD_LAMBDA { return std::abs(v) < limit; });
 }
@@ -49,6 +50,13 @@ bool Divide(const MapArgs& args) {
   if (const Real inverse = 1 / divisor; power_of_two) {
     return map([=](Real sum, int64_t /*unused*/) POOLD_LAMBDA { return sum * inverse; });
   }
+  if constexpr (kHasFmaAndFloat16 && std::is_same_v<Real, float>) {
+    // One step of correction makes the product what division gives, in half the time.
+    return map([=, inverse = 1 / divisor](Real sum, int64_t /*unused*/) POOLD_LAMBDA {
+      const Real estimate = sum * inverse;
+      return __builtin_fmaf(__builtin_fmaf(-estimate, divisor, sum), inverse, estimate);
+    });
+  }
   return map([=](Real sum, int64_t /*unused*/) POOLD_LAMBDA { return sum / divisor; });
 }
 
@@ -75,6 +83,7 @@ Arithmetic Summing(const Reducer* reducer) {
     arithmetic.lift = Widen<T, Sum>;
     arithmetic.lift_cost = sizeof(Sum);
   }
+  if constexpr (std::is_same_v<Sum, float>) arithmetic.stencils = StencilKind::kSumFloat;
   if constexpr (!std::is_same_v<Sum, Safer>) arithmetic.promote = Widen<Sum, Safer, Trusted>;
   return arithmetic;
 }

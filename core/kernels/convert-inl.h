@@ -15,8 +15,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
 
-// Highway's portable float16 conversions do not round to nearest; the instructions do.
-inline constexpr bool kHasFloat16Conversions =
+// Whether there are instructions for fused multiply-add and for float16. (Highway's portable
+// conversions do not round to nearest.)
+inline constexpr bool kHasFmaAndFloat16 =
     (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128);
 
 // Converts between float16 and float, which compilers do not vectorize.
@@ -46,7 +47,7 @@ HWY_INLINE bool MapElements(const std::byte* HWY_RESTRICT src, std::byte* HWY_RE
                             int64_t count, Apply apply, Trusted trusted) {
   constexpr bool kFromHalf = std::is_same_v<From, Float16>;
   constexpr bool kToHalf = std::is_same_v<To, Float16> && std::is_same_v<Value, float>;
-  if constexpr (kHasFloat16Conversions && (kFromHalf || kToHalf)) {
+  if constexpr (kHasFmaAndFloat16 && (kFromHalf || kToHalf)) {
     constexpr int64_t kPiece = 512;
     HWY_ALIGN std::byte floats[kPiece * sizeof(float)];
     bool all = true;

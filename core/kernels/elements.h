@@ -19,6 +19,12 @@ inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, 
 template <typename T>
 inline constexpr bool kIsFloat = kIsHalf<T> || std::is_floating_point_v<T>;
 
+template <typename T>
+inline constexpr int64_t kInfinityBits = std::is_same_v<T, Float16>    ? 0x7C00
+                                         : std::is_same_v<T, BFloat16> ? 0x7F80
+                                         : std::is_same_v<T, float>    ? 0x7F800000
+                                                                       : 0x7FF0000000000000;
+
 template <size_t kBytes>
 using SignedOfSize =
     std::conditional_t<kBytes <= 2, int16_t, std::conditional_t<kBytes == 4, int32_t, int64_t>>;

@@ -12,6 +12,7 @@
 #include <cstring>
 
 #include "core/kernels/ops-inl.h"
+#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
@@ -42,6 +43,12 @@ class Block {
   HWY_INLINE void ForEachVector(Body body) const {
 #pragma GCC unroll 4
     for (int i = 0; i < kWidth; ++i) body(i, i < kWidth - 1 ? i * Op::kBytes : bytes_ - Op::kBytes);
+  }
+
+  // A scan walks down a column of blocks, which no hardware prefetcher expects.
+  HWY_INLINE void PrefetchNext(const std::byte* block) const {
+    for (int64_t at = 0; at < kWidth * Op::kBytes; at += 64)
+      hwy::Prefetch(block + kWidth * Op::kBytes + at);
   }
 
   // Calls `body(src, dst)` for each block of each run.
@@ -84,14 +91,27 @@ HWY_NOINLINE void FoldAnyWindow(const Runs& runs, TapLoop rows, TapLoop taps) {
     Total<Op> totals[kWidth];
     for (int64_t row = 0; row < rows.count; ++row) {
       const std::byte* tap = src + row * rows.step;
-      for (int64_t left = taps.count; left > 1; left -= 2, tap += 2 * taps.step) {
-        block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA {
-          totals[i].Add(Op::Load(tap + at), Op::Load(tap + taps.step + at));
+      for (int64_t left = taps.count; left > 0;) {
+        // Compensation is slow, so it takes a few taps at a time.
+        const int64_t rest = Op::kCompensated ? std::max<int64_t>(left - 8, 0) : 0;
+        typename Op::V parts[kWidth];
+        block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA { parts[i] = Op::Load(tap + at); });
+        for (--left, tap += taps.step; left > rest + 1; left -= 2, tap += 2 * taps.step) {
+          block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA {
+            parts[i] = Op::Combine(Op::Load(tap + at), Op::Load(tap + taps.step + at), parts[i]);
+          });
+        }
+        if (left > rest) {
+          block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA {
+            parts[i] = Op::Combine(Op::Load(tap + at), parts[i]);
+          });
+          --left;
+          tap += taps.step;
+        }
+        const bool first = row == 0 && taps.count - left <= (Op::kCompensated ? 8 : taps.count);
+        block.ForEachVector([&](int i, int64_t /*at*/) POOLD_LAMBDA {
+          first ? totals[i].Reset(parts[i]) : totals[i].Add(parts[i]);
         });
-      }
-      if (taps.count % 2 != 0) {
-        block.ForEachVector([&](int i, int64_t at)
-                                POOLD_LAMBDA { totals[i].Add(Op::Load(tap + at)); });
       }
     }
     block.ForEachVector([&](int i, int64_t at)
@@ -144,6 +164,7 @@ HWY_NOINLINE void ScanBlocks(const Runs& runs, const ScanAxis axis, std::byte* s
       const int64_t longest = pivot - std::max<int64_t>(start, 0);
       Total<Op> tails[kWidth];
       for (int64_t length = 1; length <= longest; ++length) {
+        block.PrefetchNext(src + (pivot - length) * axis.src_step);
         block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA {
           tails[i].Add(Op::Load(src + (pivot - length) * axis.src_step + at));
           Op::Store(tails[i].value(), suffix(length, i));
@@ -152,6 +173,7 @@ HWY_NOINLINE void ScanBlocks(const Runs& runs, const ScanAxis axis, std::byte* s
       Total<Op> heads[kWidth];
       for (int64_t next = pivot; o < axis.out && start < pivot; ++o, start += axis.stride) {
         for (const int64_t end = std::min(axis.in, start + axis.kernel); next < end; ++next) {
+          block.PrefetchNext(src + next * axis.src_step);
           block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA {
             heads[i].Add(Op::Load(src + next * axis.src_step + at));
           });

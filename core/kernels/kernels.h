@@ -50,6 +50,22 @@ struct ScanAxis {
   int64_t dst_step;
 };
 
+struct StencilArgs;
+struct StencilShape;
+// Returns false if it met what only a safer arithmetic gets right.
+using Stencil = bool (*)(const StencilArgs& args);
+enum class StencilKind {
+  kNone,
+  kHopefulMaxFloat,
+  kMaxFloat,
+  kMaxInt8,
+  kMaxUint8,
+  kMaxFloat16,
+  kMaxBFloat16,
+  kSumFloat,
+  kWinnerFloat
+};
+
 // The loops of one reduction (max or sum) on one accumulator type. Sources and destinations must
 // not overlap. A loop may read up to `src_end` where it has one, and otherwise only its taps.
 struct Reducer {
@@ -102,6 +118,7 @@ struct Arithmetic {
   Map promote = nullptr;
   // The time of lifting an element, as the bytes that memory moves meanwhile.
   int64_t lift_cost = 0;
+  StencilKind stencils = StencilKind::kNone;
 };
 
 // Rewrites int64 offsets, below 2^52, as the sum of their mixed-radix digits times `weight`.
@@ -121,9 +138,13 @@ Arithmetic MaxArithmetic(DataType dtype);
 // bit, hold the position.
 Arithmetic WinnerArithmetic(DataType dtype, int64_t key_bytes);
 Arithmetic AverageArithmetic(DataType dtype, Accumulator lane);
-// kFloat requires p to be 1 or 2.
+// kFloat requires p to be at least 1.
 Arithmetic LpArithmetic(DataType dtype, Accumulator lane, double p);
 Renumber RenumberKernel();
+// Null if there is none of that kind and shape.
+Stencil FindStencil(StencilKind kind, const StencilShape& shape);
+// For runs of floats; there is no dst.
+bool HoldsNaN(const Runs& runs);
 const char* TargetName();
 
 // Scalar reducers, for what no vector lane can hold.

@@ -51,51 +51,80 @@ bool Mapping(const MapArgs& args) {
   return MapElements<From, Value, To>(args.src, args.dst, args.count, Apply(), Trusted());
 }
 
-// For magnitudes. Zero, infinity and NaN stay as they are.
+// Doubles have the digits to spare for a plain logarithm.
 template <class D>
-HWY_INLINE hn::Vec<D> Power(D d, hn::Vec<D> base, double exponent, int whole) {
-  auto power = base;
-  if (whole > 0) {
-    for (int i = 1; i < whole; ++i) power = hn::Mul(power, base);
-  } else {
+HWY_INLINE hn::Vec<D> AnyPower(D d, hn::Vec<D> base, double exponent) {
+  using Real = hn::TFromD<D>;
+  if constexpr (std::is_same_v<Real, double>) {
     const auto log = hn::Mul(hn::Log(d, base), hn::Set(d, exponent));
-    power = hn::Exp(d, hn::Clamp(log, hn::Set(d, -700.0), hn::Set(d, 700.0)));
+    return hn::Exp(d, hn::Clamp(log, hn::Set(d, -700.0), hn::Set(d, 700.0)));
+  } else {
+    // Floats do not, so with base = m * 2^e, the whole part of exponent * e stays out of the sum.
+    const hn::RebindToSigned<D> di;
+    const auto bits = hn::BitCast(di, base);
+    const auto e =
+        hn::ShiftRight<23>(hn::Sub(bits, hn::Set(di, std::bit_cast<int32_t>(0.70710678F))));
+    const auto m = hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(e)));
+    const auto leading =
+        std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(exponent)) & ~0xFFFU);
+    const auto exact = hn::Mul(hn::ConvertTo(d, e), hn::Set(d, leading));
+    const auto whole = hn::Round(exact);
+    const auto rest =
+        hn::MulAdd(hn::ConvertTo(d, e), hn::Set(d, static_cast<float>(exponent - leading)),
+                   hn::Sub(exact, whole));
+    const auto power =
+        hn::Exp(d, hn::MulAdd(hn::Log(d, m), hn::Set(d, static_cast<float>(exponent)),
+                              hn::Mul(rest, hn::Set(d, 0.69314718F))));
+    // In two steps, so that it overflows and underflows as it should.
+    const auto n = hn::NearestInt(hn::Clamp(whole, hn::Set(d, -250.0F), hn::Set(d, 250.0F)));
+    const auto scale = [&](auto by) POOLD_LAMBDA {
+      return hn::BitCast(d, hn::ShiftLeft<23>(hn::Add(by, hn::Set(di, 127))));
+    };
+    return hn::Mul(hn::Mul(power, scale(hn::ShiftRight<1>(n))),
+                   scale(hn::Sub(n, hn::ShiftRight<1>(n))));
   }
-  power = hn::Max(power, hn::Set(d, std::numeric_limits<double>::min()));
-  return hn::IfThenElse(hn::And(hn::Gt(base, hn::Zero(d)), hn::IsFinite(base)), power, base);
 }
 
+// Zero, infinity and NaN stay as they are.
+template <typename Real>
 HWY_NOINLINE void RaiseInPlace(std::byte* magnitudes, int64_t count, double exponent) {
+  using Full = Vectors<Real, kFullBytes<Real>>;
+  const typename Full::D d;
   constexpr double kMostProducts = 16;
-  const int whole = exponent <= kMostProducts && exponent == std::floor(exponent)
-                        ? static_cast<int>(exponent)
-                        : 0;
-  using Full = Vectors<double, kFullBytes<double>>;
-  const int64_t bytes = count * int64_t{sizeof(double)};
-  int64_t at = 0;
-  for (; at + Full::kBytes <= bytes; at += Full::kBytes) {
-    Full::Store(Power(Full::D(), Full::Load(magnitudes + at), exponent, whole), magnitudes + at);
-  }
-  if (at == bytes) return;
+  const int halves = exponent <= kMostProducts && 2 * exponent == std::floor(2 * exponent)
+                         ? static_cast<int>(2 * exponent)
+                         : 0;
+  const auto raise = [&](std::byte* at) POOLD_LAMBDA {
+    const auto base = Full::Load(at);
+    auto power = halves == 0       ? AnyPower(d, base, exponent)
+                 : halves % 2 == 1 ? hn::Sqrt(base)
+                                   : base;
+    for (int left = (halves - 1) / 2; left > 0; --left) power = hn::Mul(power, base);
+    power = hn::Max(power, hn::Set(d, std::numeric_limits<Real>::min()));
+    Full::Store(hn::IfThenElse(hn::And(hn::Gt(base, hn::Zero(d)), hn::IsFinite(base)), power, base),
+                at);
+  };
+  const int64_t bytes = count * int64_t{sizeof(Real)};
+  const int64_t whole = bytes - bytes % Full::kBytes;
   std::byte last[Full::kBytes] = {};
-  std::memcpy(last, magnitudes + at, bytes - at);
-  Full::Store(Power(Full::D(), Full::Load(last), exponent, whole), last);
-  std::memcpy(magnitudes + at, last, bytes - at);
+  std::memcpy(last, magnitudes + whole, bytes - whole);
+  for (int64_t at = 0; at <= whole; at += Full::kBytes) raise(at < whole ? magnitudes + at : last);
+  std::memcpy(magnitudes + whole, last, bytes - whole);
 }
 
-template <typename T>
+template <typename T, typename Sum>
 bool LiftPowers(const MapArgs& args) {
-  Mapping<T, double, double, Magnitude>(args);
-  RaiseInPlace(args.dst, args.count, args.parameter);
+  Mapping<T, Sum, Sum, Magnitude>(args);
+  RaiseInPlace<Sum>(args.dst, args.count, args.parameter);
   return true;
 }
 
-template <typename T>
+template <typename T, typename Sum>
 bool FinishRoots(const MapArgs& args) {
-  int64_t doubts = 0;
-  for (int64_t i = 0; i < args.count; ++i) doubts |= InRange()(Get<double>(args.src, i)) ? 0 : -1;
-  RaiseInPlace(const_cast<std::byte*>(args.src), args.count, 1 / args.parameter);
-  return Mapping<double, double, T, Unchanged, InRange>(args) && doubts == 0;
+  SignedOfSize<sizeof(Sum)> doubts = 0;
+  for (int64_t i = 0; i < args.count; ++i) doubts |= InRange()(Get<Sum>(args.src, i)) ? 0 : -1;
+  RaiseInPlace<Sum>(const_cast<std::byte*>(args.src), args.count, 1 / args.parameter);
+  return Mapping<Sum, Sum, T, Unchanged, InRange>(args) && doubts == 0;
 }
 
 bool PromoteToLogarithms(const MapArgs& args) {
@@ -120,14 +149,19 @@ bool FinishLogarithms(const MapArgs& args) {
       Always());
 }
 
-template <typename T, typename Sum, class Trusted>
-Arithmetic FirstOrSecondPower(Accumulator lane, double p, Map promote) {
-  return {.lift = p == 1 ? Mapping<T, Sum, Sum, Magnitude> : Mapping<T, Sum, Sum, Square>,
+template <typename T, typename Sum>
+Arithmetic Powers(Accumulator lane, double p, Map promote) {
+  const bool cheap = p == 1 || p == 2;
+  return {.lift = p == 1   ? Mapping<T, Sum, Sum, Magnitude>
+                  : p == 2 ? Mapping<T, Sum, Sum, Square>
+                           : LiftPowers<T, Sum>,
           .reducer = SumReducer(lane),
-          .finish = p == 1 ? Mapping<Sum, Sum, T, Unchanged, Trusted>
-                           : Mapping<Sum, Sum, T, SquareRoot, Trusted>,
+          .finish = p == 1   ? Mapping<Sum, Sum, T, Unchanged, InRange>
+                    : p == 2 ? Mapping<Sum, Sum, T, SquareRoot, InRange>
+                             : FinishRoots<T, Sum>,
           .promote = promote,
-          .lift_cost = sizeof(Sum)};
+          .lift_cost = int64_t{sizeof(Sum)} * (cheap ? 1 : 16),
+          .stencils = std::is_same_v<Sum, float> ? StencilKind::kSumFloat : StencilKind::kNone};
 }
 
 template <typename T>
@@ -138,20 +172,11 @@ Arithmetic Lp(Accumulator lane, double p) {
             .finish = FinishLogarithms<T>,
             .lift_cost = 4096};
   }
-  if (p != 1 && p != 2) {
-    return {.lift = LiftPowers<T>,
-            .reducer = SumReducer(lane),
-            .finish = FinishRoots<T>,
-            .promote = PromoteToLogarithms,
-            .lift_cost = 128};
+  if constexpr (!std::is_same_v<T, double>) {
+    if (lane == Accumulator::kFloat)
+      return Powers<T, float>(lane, p, Widen<float, double, InRange>);
   }
-  if constexpr (std::is_same_v<T, double>) {
-    return FirstOrSecondPower<T, double, InRange>(lane, p, PromoteToLogarithms);
-  } else if (lane == Accumulator::kFloat) {
-    return FirstOrSecondPower<T, float, InRange>(lane, p, Widen<float, double, InRange>);
-  } else {
-    return FirstOrSecondPower<T, double, Always>(lane, p, nullptr);
-  }
+  return Powers<T, double>(lane, p, PromoteToLogarithms);
 }
 
 }  // namespace

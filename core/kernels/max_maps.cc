@@ -10,35 +10,26 @@
 #define HWY_TARGET_INCLUDE "core/kernels/max_maps.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "hwy/highway.h"
+#include "core/kernels/ops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
 namespace {
 
-template <typename T>
-constexpr int64_t kInfinityBits = std::is_same_v<T, Float16>    ? 0x7C00
-                                  : std::is_same_v<T, BFloat16> ? 0x7F80
-                                  : std::is_same_v<T, float>    ? 0x7F800000
-                                                                : 0x7FF0000000000000;
-
-// Reverses the order of negative floats, as integers; its own inverse.
-HWY_INLINE int16_t Mirror(int16_t bits) {
-  return static_cast<int16_t>(bits ^ ((bits >> 15) & 0x7FFF));
-}
-
-// The shift makes -inf the lowest key and wraps negative NaNs round to the top.
-template <typename T, bool kToKey>
+template <typename T, bool kToKeys>
 bool MapHalfKeys(const MapArgs& args) {
-  constexpr int kShift = 0x7FFF - kInfinityBits<T>;
-  const std::byte* HWY_RESTRICT src = args.src;
-  std::byte* HWY_RESTRICT dst = args.dst;
-  for (int64_t i = 0, count = args.count; i < count; ++i) {
-    const auto bits = Get<int16_t>(src, i);
-    Put(dst, i,
-        kToKey ? static_cast<int16_t>(Mirror(bits) - kShift)
-               : Mirror(static_cast<int16_t>(bits + kShift)));
-  }
+  const std::byte* const src = args.src;
+  std::byte* const dst = args.dst;
+  const int64_t bytes = args.count * int64_t{sizeof(T)};
+  int64_t at = 0;
+  const auto map = [&]<class Op>(Op /*unused*/) POOLD_LAMBDA {
+    for (; at + Op::kBytes <= bytes; at += Op::kBytes) {
+      kToKeys ? Op::Keys::Store(Op::Load(src + at), dst + at)
+              : Op::Store(Op::Keys::Load(src + at), dst + at);
+    }
+  };
+  map(HalfMaxOp<T>());
+  map(HalfMaxOp<T, sizeof(T)>());
   return true;
 }
 
@@ -156,6 +147,24 @@ Arithmetic ChooseWinner(DataType dtype, int64_t key_bytes) {
   });
 }
 
+bool RunsHoldNaN(const Runs& runs) {
+  int32_t found = 0;
+  for (int64_t i = 0; i < runs.outer.count; ++i) {
+    const std::byte* const plane = runs.src + i * runs.outer.src_step;
+    const auto scan = [&](int64_t count, int64_t step, int64_t offset) {
+      for (int64_t j = 0; j < count; ++j)
+        found |= std::isnan(Get<float>(plane + offset + j * step, 0)) ? -1 : 0;
+    };
+    if (runs.bytes == sizeof(float)) {
+      scan(runs.inner.count, runs.inner.src_step, 0);
+      continue;
+    }
+    for (int64_t row = 0; row < runs.inner.count; ++row)
+      scan(runs.bytes / int64_t{sizeof(float)}, sizeof(float), row * runs.inner.src_step);
+  }
+  return found != 0;
+}
+
 Renumber ChooseRenumber() { return RenumberOffsets; }
 
 }  // namespace poold::kernels::HWY_NAMESPACE
@@ -173,6 +182,9 @@ HWY_EXPORT(ChooseWinner);
 Arithmetic WinnerArithmetic(DataType dtype, int64_t key_bytes) {
   return HWY_DYNAMIC_DISPATCH(ChooseWinner)(dtype, key_bytes);
 }
+
+HWY_EXPORT(RunsHoldNaN);
+bool HoldsNaN(const Runs& runs) { return HWY_DYNAMIC_DISPATCH(RunsHoldNaN)(runs); }
 
 HWY_EXPORT(ChooseRenumber);
 Renumber RenumberKernel() { return HWY_DYNAMIC_DISPATCH(ChooseRenumber)(); }

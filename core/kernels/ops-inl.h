@@ -6,9 +6,12 @@
 #define POOLD_CORE_KERNELS_OPS_INL_H_
 #endif
 
+#include <algorithm>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 
+#include "core/kernels/elements.h"
 #include "core/kernels/kernels.h"
 #include "hwy/highway.h"
 
@@ -66,10 +69,32 @@ struct MaxOp : Vectors<T, kVectorBytes> {
     if constexpr (std::is_floating_point_v<T> && kX86) {
       // One comparison tests both a and b for NaN.
       const V larger = hn::Max(a, b);
-      return hn::IfThenElse(hn::Le(a, larger), hn::Max(larger, c), hn::NaN(D()));
+      return hn::Or(hn::Max(larger, c), hn::VecFromMask(D(), hn::Not(hn::Le(a, larger))));
     } else {
       return Combine(Combine(a, b), c);
     }
+  }
+};
+
+// Loads 16-bit floats as integer keys that sort like them, and stores keys as floats again.
+template <typename Float, int64_t kVectorBytes = kFullBytes<int16_t>>
+struct HalfMaxOp : MaxOp<int16_t, kVectorBytes> {
+  using Keys = MaxOp<int16_t, kVectorBytes>;
+  using typename Keys::D;
+  using typename Keys::V;
+
+  // Reverses the order of the negative ones; its own inverse.
+  static HWY_INLINE V Mirror(V v) {
+    return hn::Xor(v, hn::And(hn::BroadcastSignBit(v), hn::Set(D(), 0x7FFF)));
+  }
+  // Makes -inf the lowest key, and wraps negative NaNs round to the top.
+  static HWY_INLINE V Shift() { return hn::Set(D(), 0x7FFF - kInfinityBits<Float>); }
+
+  static HWY_INLINE V Load(const std::byte* from) {
+    return hn::Sub(Mirror(Keys::Load(from)), Shift());
+  }
+  static HWY_INLINE void Store(V keys, std::byte* to) {
+    Keys::Store(Mirror(hn::Add(keys, Shift())), to);
   }
 };
 
@@ -96,6 +121,9 @@ class Total {
 
   HWY_INLINE Total() : value_(Op::Identity()), excess_(Op::Identity()) {}
 
+  // Requires that nothing has been added.
+  HWY_INLINE void Reset(V v) { value_ = v; }
+
   HWY_INLINE void Add(V v) {
     if constexpr (Op::kCompensated) {
       const V term = hn::Sub(v, excess_);
@@ -121,6 +149,33 @@ class Total {
   V value_;
   V excess_;
 };
+
+// Loads what lies between `begin` and `end`, and zeros for the rest.
+template <class Op>
+struct GuardedLoader {
+  HWY_INLINE typename Op::V Load(const std::byte* from) const {
+    if (HWY_LIKELY(from >= begin && end - from >= Op::kBytes)) return Op::Load(from);
+    std::byte copy[Op::kBytes];
+    CopyPart(from, copy);
+    return Op::Load(copy);
+  }
+  HWY_NOINLINE void CopyPart(const std::byte* from, std::byte* copy) const {
+    const int64_t first = std::clamp<int64_t>(begin - from, 0, Op::kBytes);
+    const int64_t last = std::clamp<int64_t>(end - from, first, Op::kBytes);
+    std::memset(copy, 0, Op::kBytes);
+    std::memcpy(copy + first, from + first, last - first);
+  }
+
+  const std::byte* begin;
+  const std::byte* end;
+};
+
+// Calls `body(i)` for each i below `kCount`, with no loop left.
+template <int kCount, class Body>
+HWY_INLINE void Unrolled(Body body) {
+#pragma GCC unroll 16
+  for (int i = 0; i < kCount; ++i) body(i);
+}
 
 // Reduces `kCount` vectors that lie `step` bytes apart, as a tree.
 template <class Op, int kCount, class Loader = Op>

@@ -21,18 +21,6 @@ struct Narrowed<Op, Op::kBytes> {
   using Type = Op;
 };
 
-// Loads what there is before `end`.
-template <class Op>
-struct GuardedLoader {
-  HWY_INLINE typename Op::V Load(const std::byte* from) const {
-    if (HWY_LIKELY(end - from >= Op::kBytes)) return Op::Load(from);
-    std::byte copy[Op::kBytes] = {};
-    if (from < end) std::memcpy(copy, from, end - from);
-    return Op::Load(copy);
-  }
-  const std::byte* end;
-};
-
 // The window that starts at each lane. `kTaps` is `taps.count`, or 0 for any.
 template <class Op, int kTaps, class Loader>
 HWY_INLINE typename Op::V DenseWindows(const std::byte* from, TapLoop taps, Loader loader) {
@@ -129,7 +117,7 @@ HWY_NOINLINE void DecimateRows(const Runs& runs, const TapLoop taps, int64_t pix
         }
         for (; at < bytes; from += src_step, at += dst_step) {
           std::byte last[Op::kBytes];
-          Op::Store(step(from, GuardedLoader<Op>{src_end}), last);
+          Op::Store(step(from, GuardedLoader<Op>{from, src_end}), last);
           std::memcpy(dst + at, last, std::min(dst_step, bytes - at));
         }
       }
@@ -177,35 +165,51 @@ HWY_INLINE typename Op::T ReduceLanes(typename Op::V v) {
   }
 }
 
-template <class Op>
-HWY_INLINE typename Op::T ReduceWindow(const std::byte* from, int64_t bytes,
-                                       GuardedLoader<Op> guarded) {
-  constexpr int64_t kLane = sizeof(typename Op::T);
+// Reduces a window of `bytes` at each of `kStreams` places, which are `apart` in src and dst.
+// Memory serves several streams faster than one.
+template <class Op, int kStreams>
+HWY_INLINE void ReduceWindows(const std::byte* from, int64_t bytes, std::byte* to, Loop apart,
+                              GuardedLoader<Op> guarded) {
+  using T = typename Op::T;
   constexpr int64_t kStretch = 8 * Op::kBytes;
+  typename Op::V results[kStreams];
   // The last 1 to kBytes bytes come first, so that there is always something to start from.
   int64_t left = std::max<int64_t>(bytes - 1, 0) / Op::kBytes * Op::kBytes;
-  auto result = hn::IfThenElse(hn::FirstN(typename Op::D(), (bytes - left) / kLane),
-                               guarded.Load(from + left), Op::Identity());
-  if ((left & (4 * Op::kBytes)) != 0) {
-    result = Op::Combine(result, FoldFixed<Op, 4>(from, Op::kBytes));
-    from += 4 * Op::kBytes;
-  }
-  if ((left & (2 * Op::kBytes)) != 0) {
-    result = Op::Combine(Op::Load(from), Op::Load(from + Op::kBytes), result);
-    from += 2 * Op::kBytes;
-  }
-  if ((left & Op::kBytes) != 0) {
-    result = Op::Combine(Op::Load(from), result);
-    from += Op::kBytes;
-  }
+  const auto last = hn::FirstN(typename Op::D(), (bytes - left) / sizeof(T));
+  const auto each = [&](auto body) POOLD_LAMBDA {
+    Unrolled<kStreams>([&](int i) POOLD_LAMBDA { body(results[i], from + i * apart.src_step, i); });
+  };
+  each([&](auto& result, const std::byte* at, int) POOLD_LAMBDA {
+    result = hn::IfThenElse(last, guarded.Load(at + left), Op::Identity());
+  });
+  const auto take = [&]<int kVectors>(std::integral_constant<int, kVectors>) POOLD_LAMBDA {
+    if ((left & (kVectors * Op::kBytes)) == 0) return;
+    each([&](auto& result, const std::byte* at, int) POOLD_LAMBDA {
+      result = Op::Combine(FoldFixed<Op, kVectors>(at, Op::kBytes), result);
+    });
+    from += kVectors * Op::kBytes;
+  };
+  take(std::integral_constant<int, 1>());
+  take(std::integral_constant<int, 2>());
+  take(std::integral_constant<int, 4>());
   if (left >= kStretch) {
-    Total<Op> total;
-    for (; left >= kStretch; left -= kStretch, from += kStretch) {
-      total.Add(FoldFixed<Op, 8>(from, Op::kBytes));
+    // One long window makes its own four streams.
+    const int64_t stretches = left / kStretch;
+    const bool splits = kStreams == 1 && stretches >= 64;
+    const int64_t quarter = 2 * Op::kBytes * (splits ? stretches : 1);
+    Total<Op> totals[kStreams];
+    for (int64_t n = stretches; n > 0; --n, from += splits ? 2 * Op::kBytes : kStretch) {
+      each([&](auto&, const std::byte* at, int i) POOLD_LAMBDA {
+        totals[i].Add(FoldFixed<Op, 4>(at, quarter), FoldFixed<Op, 4>(at + Op::kBytes, quarter));
+      });
     }
-    result = Op::Combine(result, total.value());
+    each([&](auto& result, const std::byte*, int i)
+             POOLD_LAMBDA { result = Op::Combine(result, totals[i].value()); });
   }
-  return ReduceLanes<Op>(result);
+  each([&](auto& result, const std::byte*, int i) POOLD_LAMBDA {
+    const T value = ReduceLanes<Op>(result);
+    std::memcpy(to + i * apart.dst_step, &value, sizeof(T));
+  });
 }
 
 template <class Op>
@@ -217,23 +221,26 @@ void Across(const Runs& runs, std::span<const Taps> windows, int64_t longest,
       return Across<typename Op::Half>(runs, windows, longest, src_end);
     }
   }
-  const auto reduce = [&](const std::byte* src, Taps window, std::byte* dst) POOLD_LAMBDA {
-    const T result =
-        ReduceWindow<Op>(src + window.first * sizeof(T), window.count * sizeof(T), {src_end});
-    std::memcpy(dst, &result, sizeof(T));
+  constexpr int kStreams = 4;
+  const Loop rows = runs.inner;
+  const int64_t share = rows.count / kStreams;
+  const auto reduce = [&]<int kCount>(std::integral_constant<int, kCount>,
+                                      Range numbers) POOLD_LAMBDA {
+    const Runs part{runs.src + numbers.begin * rows.src_step,
+                    runs.dst + numbers.begin * rows.dst_step,
+                    runs.outer,
+                    {numbers.size(), rows.src_step, rows.dst_step}};
+    ForEachRun(part, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
+      for (const Taps window : windows) {
+        ReduceWindows<Op, kCount>(src + window.first * sizeof(T), window.count * sizeof(T), dst,
+                                  {kCount, share * rows.src_step, share * rows.dst_step},
+                                  {src, src_end});
+        dst += sizeof(T);
+      }
+    });
   };
-  if (windows.size() == 1) {
-    // The compiler lifts this window's mask and branches out of the loop.
-    const Taps window = windows[0];
-    return ForEachRun(
-        runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA { reduce(src, window, dst); });
-  }
-  ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
-    for (const Taps window : windows) {
-      reduce(src, window, dst);
-      dst += sizeof(T);
-    }
-  });
+  reduce(std::integral_constant<int, kStreams>(), {0, share});
+  reduce(std::integral_constant<int, 1>(), {share * kStreams, rows.count});
 }
 
 #endif  // HWY_TARGET != HWY_SCALAR

@@ -7,3 +7,4 @@ endfunction()
 
 poold_fuzzer(npy poold_npy)
 poold_fuzzer(plan poold::core poold_test_cases)
+poold_fuzzer(codec poold_codec)
