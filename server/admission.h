@@ -54,7 +54,6 @@ class Admission {
   // Whether a call has lately had to wait for memory, or been refused it.
   bool contended() const;
   Usage usage() const;
-  const Options& options() const { return options_; }
 
  private:
   struct Peer {

@@ -8,9 +8,14 @@
 namespace poold {
 namespace {
 
-// Both in the units of Program::work, of which a core does some 20,000 in a microsecond.
-const double kMostInlineWork = getenv("T_INLINE") ? atof(getenv("T_INLINE")) : 2e6;
-constexpr double kWorkPerTurn = 1e6;
+// In the units of Program::work, of which a core does some 40,000 in a microsecond. A job may also
+// take as long as reading it did, up to a limit: its input is then in this core's cache.
+constexpr double kInlineWork = 2e6;
+constexpr double kInlineWorkPerByteRead = 4;
+constexpr double kMostInlineWork = 16e6;
+constexpr double kWorkPerTurn = 2e6;
+// An idle oneTBB worker spins before it sleeps, at the cost of the threads that read requests.
+constexpr std::chrono::milliseconds kLinger(5);
 
 Range TasksOf(const Job& job) {
   if (job.phase >= job.program->phases()) return {};
@@ -63,7 +68,9 @@ Batcher::~Batcher() {
 bool Batcher::IsSmall(const Submission& submission) {
   double work = 0;
   for (const Job* job : submission.jobs) work += job->Work();
-  return work <= kMostInlineWork;
+  return work <=
+         std::min(kMostInlineWork, kInlineWork + kInlineWorkPerByteRead *
+                                                     static_cast<double>(submission.bytes_read));
 }
 
 void Batcher::RunHere(std::span<Submission* const> batch) {
@@ -108,17 +115,27 @@ void Batcher::Drop(Submission& submission) {
 void Batcher::Offload(std::function<void()> work) { arena_.enqueue(std::move(work)); }
 
 void Batcher::WakeWorkers() {
-  if (workers_ == threads_ || queue_.empty()) return;
   // Each wakes the next if it leaves work behind.
+  if (queue_.empty()) return;
+  if (lingering_ > 0) return queued_.notify_one();
+  if (workers_ == threads_) return;
   ++workers_;
   arena_.enqueue([this] { Work(); });
 }
 
+bool Batcher::AwaitJob(std::unique_lock<std::mutex>& lock) {
+  ++lingering_;
+  const bool found = queued_.wait_for(lock, kLinger, [this] { return !queue_.empty(); });
+  --lingering_;
+  return found;
+}
+
 void Batcher::Work() {
   std::unique_lock lock(mutex_);
-  while (!queue_.empty()) {
-    if (arrivals_ > 0)
+  while (AwaitJob(lock)) {
+    if (arrivals_ > 0) {
       metrics_.batch_size.Observe(static_cast<double>(std::exchange(arrivals_, 0)));
+    }
     const auto [due, job] = *queue_.begin();
     Submission& submission = *job->submission;
     if (!submission.started) {

@@ -48,6 +48,7 @@ struct Submission {
   std::span<Job* const> jobs;
   const std::atomic<bool>* cancelled;  // drops the tasks that have not started
   std::function<void()> done;
+  int64_t bytes_read = 0;  // just now, by the submitting thread
   std::chrono::steady_clock::time_point submitted = std::chrono::steady_clock::now();
   std::optional<std::chrono::steady_clock::time_point> started{};
   bool dropped = false;  // cancelled before any of it ran
@@ -78,6 +79,7 @@ class Batcher {
  private:
   using Clock = std::chrono::steady_clock;
 
+  bool AwaitJob(std::unique_lock<std::mutex>& lock);
   void Work();
   void WakeWorkers();
   void Settle(Job& job, Clock::time_point due, std::unique_lock<std::mutex>& lock);
@@ -92,12 +94,14 @@ class Batcher {
   std::atomic<int64_t> queue_depth_ = 0;
 
   std::mutex mutex_;
+  std::condition_variable queued_;
   std::condition_variable idle_;
   // Ordered by when each would end on a slow machine of its own, so that small jobs pass large ones
   // but cannot starve them.
   JobQueue queue_;
   int64_t arrivals_ = 0;  // since a worker last looked
   int workers_ = 0;
+  int lingering_ = 0;  // those of them that wait for a job
 };
 
 }  // namespace poold

@@ -168,10 +168,10 @@ Task<absl::Status> Call::Reserve(int64_t received, int64_t own) {
                       FormatBytes(received + own), FormatBytes(context.options.memory_budget)));
 }
 
-Task<absl::Status> Call::Compute(std::span<Job* const> jobs) {
+Task<absl::Status> Call::Compute(std::span<Job* const> jobs, int64_t bytes_read) {
   if (jobs.empty()) co_return absl::OkStatus();
   bool done = false;
-  Submission submission{.jobs = jobs, .cancelled = &cancelled_};
+  Submission submission{.jobs = jobs, .cancelled = &cancelled_, .bytes_read = bytes_read};
   if (Batcher::IsSmall(submission)) {
     submission.done = [this, &done] {
       done = true;

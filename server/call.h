@@ -46,7 +46,7 @@ class Call : public std::enable_shared_from_this<Call> {
   Task<absl::Status> Reserve(int64_t received, int64_t own);
 
   // Each job gets its own status. Fails if the caller left.
-  Task<absl::Status> Compute(std::span<Job* const> jobs);
+  Task<absl::Status> Compute(std::span<Job* const> jobs, int64_t bytes_read = 0);
   // Runs `work`, on a worker if it is `slow` enough to hold up other calls.
   Task<absl::Status> Run(bool slow, std::function<absl::Status()> work);
 

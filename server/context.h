@@ -22,6 +22,19 @@ enum class Lifecycle {
   kStopping,  // open calls are finishing
 };
 
+// How much of a call gRPC takes in before the call is admitted.
+struct FlowWindows {
+  // Probing saves round trips, but grows the windows past what a small budget can spare.
+  explicit FlowWindows(int64_t budget)
+      : probes(budget >= int64_t{2} << 30),
+        initial(std::clamp<int64_t>(budget / 512, 64 << 10, 4 << 20)),
+        largest(probes ? 4 * initial : initial) {}
+
+  bool probes;
+  int64_t initial;
+  int64_t largest;
+};
+
 struct Context {
   explicit Context(ServerOptions given) : options(std::move(given)) {}
 
@@ -33,13 +46,13 @@ struct Context {
   const ServerOptions options;
   std::atomic<Lifecycle> lifecycle = Lifecycle::kServing;
   const std::shared_ptr<Metrics> metrics = std::make_shared<Metrics>(SimdTarget());
+  const FlowWindows windows{options.memory_budget};
   MemoryKeeper memory{options.memory_budget, options.threads};
-  Admission admission{
-      {.budget = options.memory_budget,
-       .max_message = options.max_message_size,
-       .lookahead = std::clamp<int64_t>(options.memory_budget / 512, 64 << 10, 4 << 20),
-       .read_ahead = options.threads * (int64_t{16} << 20)},
-      [this](const Admission::Usage& usage) { memory.Follow(usage); }};
+  Admission admission{{.budget = options.memory_budget,
+                       .max_message = options.max_message_size,
+                       .lookahead = windows.largest,
+                       .read_ahead = options.threads * (int64_t{16} << 20)},
+                      [this](const Admission::Usage& usage) { memory.Follow(usage); }};
   SharedRegions regions{options};
   Batcher batcher{options.threads, *metrics};
 };

@@ -44,7 +44,9 @@ void EventLoop::Run() {
   while (!stopping_ || holds_ > 0) {
     HandleEvent(watched_.empty() ? kIdleTick : kTick);
     while (!when_quiet_.empty()) {
-      for (int events = 0; events < kLongestBurst && HandleEvent(0ms); ++events) {
+      // A lone call has nothing to wait for, as the events of a burst of new ones come together.
+      for (int events = 0; watched_.size() > 1 && events < kLongestBurst && HandleEvent(0ms);
+           ++events) {
       }
       for (const auto& work : std::exchange(when_quiet_, {})) work();
       RunReady();

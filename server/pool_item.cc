@@ -211,7 +211,7 @@ Task<absl::StatusOr<Outgoing>> PoolMessage(Call& call, WireMessage request,
   } catch (const std::bad_alloc&) {
     co_return absl::UnavailableError("the server is out of memory; try again");
   }
-  POOLD_CO_RETURN_IF_ERROR(co_await call.Compute(jobs));
+  POOLD_CO_RETURN_IF_ERROR(co_await call.Compute(jobs, received));
 
   Outgoing reply{.sending = owner};
   const auto encode = [&]() -> absl::Status {

@@ -31,12 +31,15 @@ void Router::Register(grpc::ServerBuilder& builder) {
 
 void Router::AcceptOn(EventLoop& loop) {
   for (const Route& route : routes_) {
-    for (int i = 0; i < kOpenAccepts; ++i) Serve(route, loop);
+    const auto open = std::make_shared<int>(0);
+    for (int i = 0; i < kOpenAccepts; ++i) Serve(route, loop, open);
   }
 }
 
-Detached Router::Serve(const Route& route, EventLoop& loop) {
+// `open` counts the accepts of this route and loop.
+Detached Router::Serve(const Route& route, EventLoop& loop, std::shared_ptr<int> open) {
   loop.Hold();
+  ++*open;
   const auto call = std::make_shared<Call>(context_, loop);
   const auto request = [&](grpc::ServerContext* grpc, Call::Stream* stream, void* tag) {
     route.service.RequestAsyncBidiStreaming(route.index, grpc, stream, &loop.queue(), &loop.queue(),
@@ -44,9 +47,12 @@ Detached Router::Serve(const Route& route, EventLoop& loop) {
   };
   const bool accepted = co_await call->Accept(std::ref(request));
   if (accepted) {
-    Serve(route, loop);
+    // Preparing the next call can wait until this one has its answer, unless few are left.
+    const bool pressing = --*open < kOpenAccepts / 2;
+    if (pressing) Serve(route, loop, open);
     const absl::Status status = co_await route.handler(*call);
     co_await call->Finish(status, route.method, route.metrics.get());
+    if (!pressing) Serve(route, loop, open);
   }
   loop.Unhold();
 }

@@ -51,7 +51,7 @@ class Router {
     std::unique_ptr<MethodMetrics> metrics;
   };
 
-  Detached Serve(const Route& route, EventLoop& loop);
+  Detached Serve(const Route& route, EventLoop& loop, std::shared_ptr<int> open);
 
   Context& context_;
   std::map<std::string, RawService> services_;  // reflection lists one name for each

@@ -59,20 +59,17 @@ absl::Status StartService(Context& context, Listener& listener) {
   grpc::ServerBuilder& builder = listener.builder();
   builder.SetMaxReceiveMessageSize(static_cast<int>(context.max_request_bytes()));
   builder.SetResourceQuota(context.memory.quota());
-  // Probing would grow the window until calls that are not admitted yet had sent everything.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, context.windows.probes ? 1 : 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
-                             static_cast<int>(context.admission.options().lookahead));
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE,
-                             getenv("T_FRAME") ? atoi(getenv("T_FRAME")) : 1 << 20);
+                             static_cast<int>(context.windows.initial));
   // Finds the streams of callers that vanished without a word.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   if (options.max_connection_age.count() > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                static_cast<int>(options.max_connection_age.count()));
   }
-  return listener.Start("--listen", options.listen, credentials,
-                        getenv("T_LOOPS") ? atoi(getenv("T_LOOPS")) : options.threads);
+  // Loops take turns at one epoll set, so a further one pays only if there are cores to spare.
+  return listener.Start("--listen", options.listen, credentials, std::max(1, options.threads / 2));
 }
 
 absl::Status StartHealthPort(const ServerOptions& options, Listener& listener) {
