@@ -60,4 +60,19 @@ Digits DigitsOf(const Problem& problem) {
   return digits;
 }
 
+std::optional<Sizes> IndexSteps(const Digits& digits, const Space& space) {
+  Sizes steps = space.in_steps;
+  for (int dim = 0; dim < kDims; ++dim) {
+    const int64_t step = space.in_steps[dim];
+    for (const kernels::Digit& digit : digits) {
+      const auto place = static_cast<int64_t>(digit.place);
+      if (place >= step * space.axes[dim].in) continue;
+      if (place > step) return std::nullopt;
+      steps[dim] = step / place * static_cast<int64_t>(digit.weight);
+      break;
+    }
+  }
+  return steps;
+}
+
 }  // namespace poold

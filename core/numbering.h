@@ -4,10 +4,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
 #include "core/kernels/kernels.h"
 #include "core/problem.h"
+#include "core/space.h"
 
 namespace poold {
 
@@ -24,6 +26,9 @@ struct Numbering {
 // The fewest digits that turn an offset in the tensor into its index; none if the two are equal.
 using Digits = absl::InlinedVector<kernels::Digit, 2 + kMaxSpatialAxes>;
 Digits DigitsOf(const Problem& problem);
+
+// How an index grows along each dimension of `space`, unless one of them mixes several digits.
+std::optional<Sizes> IndexSteps(const Digits& digits, const Space& space);
 
 }  // namespace poold
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int64_t kWidestNarrowPixel = 16;
 constexpr int64_t kMostUnrolledTaps = 5;
+constexpr int64_t kLongestMaskedRow = 256;  // bytes; tiles never cut such a row
 
 // A max may cover its window with overlapping parts; a sum needs parts that fit exactly.
 void AddLevels(int64_t kernel, bool idempotent, Pass& pass) {
@@ -101,6 +102,22 @@ Pass WidthPass(const Space& space, const kernels::Reducer& reducer) {
   return best;
 }
 
+bool Grows(const Space& space, const Pass& pass) {
+  return space.axes[pass.dim].out > 2 * space.axes[pass.dim].in;
+}
+
+// A masked fold reads a little past its rows, so they must lie in scratch.
+bool CanMask(const Space& space, const kernels::Reducer& reducer, const Pass& slide,
+             bool in_scratch) {
+  const Axis& axis = space.axes[kWidth];
+  const int64_t pixel = space.out[kInner] * reducer.lane_bytes;
+  return in_scratch && slide.method == Method::kSlide && slide.levels.size() == 1 &&
+         axis.stride == 1 && axis.out == axis.in && axis.in * pixel <= kLongestMaskedRow &&
+         (axis.extent() - 1) * pixel <= kernels::kMaxVectorBytes &&
+         (axis.kernel == 2 ||
+          ((axis.kernel == 3 || axis.kernel == 5) && 2 * axis.pad_before + 1 == axis.extent()));
+}
+
 bool FoldsBetterAsPlane(const Axis& height, const Axis& width) {
   if (height.adaptive || width.adaptive || height.kernel > 4 || width.kernel > 4) return false;
   const int64_t columns = std::min<int64_t>(width.stride, 16);
@@ -135,7 +152,11 @@ Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
                       .shape = *shape,
                       .hopeful = arithmetic.stencils == kernels::StencilKind::kHopefulMaxFloat});
   } else if (!space.axes[kWidth].IsIdentity()) {
-    const Pass width = WidthPass(space, reducer);
+    Pass width = WidthPass(space, reducer);
+    const bool in_scratch = arithmetic.lift != nullptr ||
+                            std::any_of(passes.begin(), passes.end(),
+                                        [&](const Pass& pass) { return !Grows(space, pass); });
+    if (CanMask(space, reducer, width, in_scratch)) width.method = Method::kMasked;
     if (width.method == Method::kFold && !passes.empty() && passes.back().dim == kHeight &&
         passes.back().method == Method::kFold &&
         FoldsBetterAsPlane(space.axes[kHeight], space.axes[kWidth])) {
@@ -148,11 +169,8 @@ Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
   }
   if (passes.empty()) passes.push_back({.dim = kWidth, .method = Method::kFold});
   // An axis that grows goes last, or the tile in between could dwarf both input and output.
-  const auto grows = [&](const Pass& pass) {
-    return space.axes[pass.dim].out > 2 * space.axes[pass.dim].in;
-  };
   for (auto pass = passes.end() - 1; pass != passes.begin(); --pass) {
-    if (grows(pass[-1])) std::rotate(pass - 1, pass, passes.end());
+    if (Grows(space, pass[-1])) std::rotate(pass - 1, pass, passes.end());
   }
   return passes;
 }

@@ -17,6 +17,7 @@ enum class Method {
   kStencil,    // height and width, and sometimes depth, of a small square window in registers
   kScan,       // van Herk's method, for windows much longer than their stride
   kSlide,      // narrow pixels: vectors run along the padded row itself
+  kMasked,     // the same for short rows that keep their width: all run as one, with masks for pads
   kAcross,     // single lanes and long strides: each window is reduced across a vector's lanes
 };
 
@@ -36,7 +37,8 @@ struct Pass {
   int roundings = 0;            // a bound on a float sum's error, in units of 2^-24
   kernels::Stencil stencil = nullptr;
   kernels::StencilShape shape{};
-  bool hopeful = false;   // a stencil that sees NaN only at its middle taps
+  bool hopeful = false;   // a stencil that gives up at a NaN
+  Sizes index_steps{};    // how a stencil numbers its winners
   bool finishes = false;  // a stencil that writes the results themselves
 };
 

@@ -161,14 +161,12 @@ Reduction::Reduction(const Problem& problem, int64_t held_input_bytes)
               finds_winners_ ? 2 * element_bytes_ : strategy_.fast.reducer->lane_bytes,
               element_bytes_ + (finds_winners_ ? kIndexBytes : 0), held_input_bytes) {
   if (finds_winners_) {
+    if (problem.spec.indices) digits_ = DigitsOf(problem);
+    renumber_ = kernels::RenumberKernel();
     fast_ = WinnerPipeline(problem.x.dtype);
   } else {
     fast_ = PipelineOf(strategy_.fast);
     if (strategy_.safe) safe_ = PipelineOf(*strategy_.safe);
-  }
-  if (problem.spec.indices) {
-    digits_ = DigitsOf(problem);
-    renumber_ = kernels::RenumberKernel();
   }
   scratch_bytes_ = std::max(LayOutScratch(fast_), safe_ ? LayOutScratch(*safe_) : 0);
   const Sizes inputs = tiling_.SlicedInputs(space_, tiling_.task_outputs());
@@ -189,7 +187,7 @@ Reduction::Pipeline Reduction::PipelineOf(kernels::Arithmetic arithmetic) const 
 }
 
 // Takes a stencil if there is one, else the narrowest keys that tell the positions of a tile apart.
-Reduction::Pipeline Reduction::WinnerPipeline(DataType dtype) const {
+Reduction::Pipeline Reduction::WinnerPipeline(DataType dtype) {
   const auto fits = [&](const Pipeline& pipeline, int64_t bits) {
     Sizes last = space_.InputSizes(pipeline.tile);
     for (int64_t& size : last) --size;
@@ -198,7 +196,19 @@ Reduction::Pipeline Reduction::WinnerPipeline(DataType dtype) const {
   if (dtype == DataType::kFloat32) {
     Pipeline direct = PipelineOf(
         {.reducer = kernels::MaxReducer(dtype), .stencils = kernels::StencilKind::kWinnerFloat});
-    if (IsOneStencil(direct.passes) && fits(direct, 30)) return direct;
+    if (IsOneStencil(direct.passes) && space_.in_steps[kOuter] < 1 << 28) {
+      // It can do the numbering itself if that is linear along its vectors, which with a stride of
+      // 1 cross pixels.
+      const std::optional<Sizes> steps = IndexSteps(digits_, space_);
+      const int64_t inner = space_.out[kInner];
+      const bool numbers = steps &&
+                           (inner == 1 || space_.axes[kWidth].stride > 1 ||
+                            (*steps)[kWidth] == inner * (*steps)[kInner]) &&
+                           *std::max_element(steps->begin() + 1, steps->end()) < 1 << 24;
+      direct.passes[0].index_steps = numbers ? *steps : space_.in_steps;
+      if (numbers) digits_.clear();
+      return direct;
+    }
   }
   for (int64_t key_bytes = std::max<int64_t>(4, 2 * element_bytes_);; key_bytes *= 2) {
     Pipeline keyed = PipelineOf(kernels::WinnerArithmetic(dtype, key_bytes));

@@ -55,7 +55,7 @@ class Reduction {
   class Runner;
 
   Pipeline PipelineOf(kernels::Arithmetic arithmetic) const;
-  Pipeline WinnerPipeline(DataType dtype) const;
+  Pipeline WinnerPipeline(DataType dtype);
   int64_t LayOutScratch(Pipeline& pipeline) const;
   Region InputOf(const Task& task, const Rope& x, std::byte* scratch) const;
   Region Partials(const Box& outputs, int64_t slice, std::byte* workspace) const;

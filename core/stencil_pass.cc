@@ -46,6 +46,8 @@ void StencilPass::AddSpan(int64_t dst, int64_t bytes, int64_t pixels) {
   kernels::StencilSpan& span = spans_[span_count_++];
   span.src = src_start_ + dst * axis.stride;
   span.dst = dst;
+  span.position = span.src / pixel_ * index_steps_[kWidth] +
+                  span.src % pixel_ / reducer_.lane_bytes * index_steps_[kInner];
   span.bytes = bytes;
   span.pixels = pixels;
   span.masked = false;
@@ -102,6 +104,7 @@ void StencilPass::PlanRow(Range inputs, Range outputs, int64_t pixel, bool carri
   for (int64_t at = 0; at < row;) {
     int64_t bytes = next_boundary(at) - at;
     if (axis.stride > 1 && pixel >= vector) {
+      if (at == 0 && axis.kernel == 3) bytes = pixel;  // for watches_all
       AddSpan(at, pixel, bytes / pixel);
     } else if (bytes < vector) {
       bytes = vector;
@@ -122,9 +125,9 @@ kernels::StencilRows StencilPass::RowsAt(const kernels::StencilShape& shape,
   const auto clamped = [&](int64_t row) {
     return std::clamp<int64_t>(first + row, 0, axis.in - 1) - first;
   };
-  const int64_t row_positions = space_.axes[kHeight].dilation * space_.in_steps[kHeight];
+  const int64_t row_positions = space_.axes[kHeight].dilation * index_steps_[kHeight];
   const int64_t depth_positions =
-      shape.depth > 1 ? space_.axes[kDepth].dilation * space_.in_steps[kDepth] : 0;
+      shape.depth > 1 ? space_.axes[kDepth].dilation * index_steps_[kDepth] : 0;
   const int64_t taps = clamped(shape.kernel - 1) - clamped(0) + 1;
   kernels::StencilRows rows{.divisor = space_.counted[kHeight] ? static_cast<float>(taps) : 1,
                             .masked = taps < shape.kernel};
@@ -140,7 +143,7 @@ kernels::StencilRows StencilPass::RowsAt(const kernels::StencilShape& shape,
 
 bool StencilPass::RunRows(const Pass& pass, const kernels::ScanAxis& axis, int64_t depth_step,
                           const kernels::StencilArgs& planes) const {
-  const int64_t row_positions = space_.axes[kHeight].dilation * space_.in_steps[kHeight];
+  const int64_t row_positions = space_.axes[kHeight].dilation * index_steps_[kHeight];
   const auto run = [&](int64_t out, int64_t count) {
     if (count == 0) return true;
     const int64_t first = axis.start + out * axis.stride;
@@ -148,63 +151,40 @@ bool StencilPass::RunRows(const Pass& pass, const kernels::ScanAxis& axis, int64
     kernels::StencilArgs args = planes;
     args.src += first * axis.src_step;
     args.dst += out * axis.dst_step;
-    args.position += first * row_positions;
+    args.numbers.first += first * row_positions;
     if (args.winners != nullptr) args.winners += out * axis.dst_step * 2;
     args.rows = &rows;
     args.inner = {count, axis.stride * axis.src_step, axis.dst_step};
-    args.inner_positions = axis.stride * row_positions;
+    args.numbers.inner = axis.stride * row_positions;
     if (count == 1) {
       std::swap(args.outer, args.inner);
-      std::swap(args.outer_positions, args.inner_positions);
+      std::swap(args.numbers.outer, args.numbers.inner);
     }
     // Unmasked spans go first: they read memory in order, and leave the rest in the cache.
     for (const bool masked : {false, true}) {
       for (const kernels::StencilSpan& span : std::span(spans_, span_count_)) {
         args.span = &span;
+        args.watches_all =
+            (out == 0 && axis.start >= 0) || (span.dst == 0 && !pass.shape.even_lanes);
         if (span.masked == masked && !pass.stencil(args)) return false;
       }
     }
     return true;
   };
-  // At most one row at each end has taps outside.
-  const int64_t begin = axis.start < 0 ? 1 : 0;
+  // At most one row at each end has taps outside, and only the first has taps that no other
+  // watches.
+  const int64_t begin = axis.start < 0 || (pass.hopeful && axis.kernel == 3) ? 1 : 0;
   const bool overhangs = axis.start + (axis.out - 1) * axis.stride + axis.kernel > axis.in;
   const int64_t end = std::max(begin, axis.out - (overhangs ? 1 : 0));
   return run(begin, end - begin) && run(0, begin) && run(end, axis.out - end);
-}
-
-// A hopeful stencil has seen every input but those that are no window's middle taps.
-bool StencilPass::RimsHoldNaN(const Pass& pass, const Region& src, const Box& inputs,
-                              const Box& outputs) const {
-  for (const Dim dim : {kHeight, kWidth}) {
-    const Axis& axis = space_.axes[dim];
-    const int64_t seen =
-        axis.Start(outputs[dim].begin) + pass.shape.middle() * axis.dilation - inputs[dim].begin;
-    const int64_t size = src.size[dim];
-    for (const Range rim :
-         {Range{0, std::min(seen, size)},
-          Range{std::max<int64_t>(0, seen + outputs[dim].size() * axis.stride), size}}) {
-      if (rim.size() <= 0) continue;
-      Sizes rim_size = src.size;
-      rim_size[dim] = rim.size();
-      const std::byte* const data = src.data + rim.begin * src.steps[dim];
-      for (int64_t i = 0; i < src.size[kOuter]; ++i) {
-        const kernels::Runs runs{data + i * src.steps[kOuter],
-                                 nullptr,
-                                 {src.size[kDepth], src.steps[kDepth]},
-                                 {rim_size[kHeight], src.steps[kHeight]},
-                                 rim_size[kWidth] * pixel_};
-        if (kernels::HoldsNaN(runs)) return true;
-      }
-    }
-  }
-  return false;
 }
 
 bool StencilPass::Run(const Pass& pass, const Region& src, const Box& inputs, const Region& dst,
                       const Box& outputs, std::byte* winners) {
   const Axis& depth = space_.axes[kDepth];
   const Axis& height = space_.axes[kHeight];
+  const Axis& width = space_.axes[kWidth];
+  index_steps_ = pass.index_steps;
   PlanRow(
       inputs[kWidth], outputs[kWidth], src.steps[kWidth],
       pass.shape.even_lanes && pass.shape.kernel == 3 && winners == nullptr && reducer_.idempotent);
@@ -212,19 +192,24 @@ bool StencilPass::Run(const Pass& pass, const Region& src, const Box& inputs, co
   const bool takes_depth = pass.shape.depth > 1;
   const auto planes_of = [&](Dim dim, int64_t stride) {
     return std::pair{kernels::Loop{dst.size[dim], stride * src.steps[dim], dst.steps[dim]},
-                     stride * space_.in_steps[dim]};
+                     stride * index_steps_[dim]};
   };
   auto outer = planes_of(kOuter, 1);
   auto inner = planes_of(kDepth, takes_depth ? std::min(depth.stride, depth.in) : 1);
   if (inner.first.count < outer.first.count) std::swap(outer, inner);
 
-  kernels::StencilArgs args{.outer = inner.first,
-                            .tap_step = space_.axes[kWidth].dilation * pixel_,
-                            .src_begin = src.begin,
-                            .src_end = src.end,
-                            .divides = pass.finishes,
-                            .keeps_values = dst.data != winners,
-                            .outer_positions = inner.second};
+  kernels::StencilArgs args{
+      .outer = inner.first,
+      .tap_step = width.dilation * pixel_,
+      .src_begin = src.begin,
+      .src_end = src.end,
+      .divides = pass.finishes,
+      .keeps_values = dst.data != winners,
+      .numbers = {.outer = inner.second,
+                  .pixel = width.stride * index_steps_[kWidth],
+                  .lane = space_.out[kInner] == 1 ? width.stride * index_steps_[kWidth]
+                                                  : index_steps_[kInner],
+                  .tap = width.dilation * index_steps_[kWidth]}};
   for (int64_t i = 0; i < outer.first.count; ++i) {
     for (int64_t o = 0; o < ClassesOf(height, outputs[kHeight]); ++o) {
       const ResidueClass rows = ResidueClassOf(height, inputs[kHeight], outputs[kHeight], o,
@@ -234,14 +219,14 @@ bool StencilPass::Run(const Pass& pass, const Region& src, const Box& inputs, co
       args.dst = dst.data + dst_offset;
       if (winners != nullptr) {
         args.winners = winners + dst_offset * 2;
-        args.position = Dot(CornerOf(inputs), space_.in_steps) + i * outer.second +
-                        rows.first * space_.in_steps[kHeight];
+        args.numbers.first = Dot(CornerOf(inputs), index_steps_) + i * outer.second +
+                             rows.first * index_steps_[kHeight];
       }
       if (!RunRows(pass, rows.scan, takes_depth ? depth.dilation * src.steps[kDepth] : 0, args))
         return false;
     }
   }
-  return !pass.hopeful || !RimsHoldNaN(pass, src, inputs, outputs);
+  return true;
 }
 
 }  // namespace poold

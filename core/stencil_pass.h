@@ -41,13 +41,12 @@ class StencilPass {
                               int64_t first, int64_t depth_step) const;
   bool RunRows(const Pass& pass, const kernels::ScanAxis& axis, int64_t depth_step,
                const kernels::StencilArgs& planes) const;
-  bool RimsHoldNaN(const Pass& pass, const Region& src, const Box& inputs,
-                   const Box& outputs) const;
 
   const Space& space_;
   const kernels::Reducer& reducer_;
   kernels::StencilSpan* const spans_;
   size_t span_count_ = 0;
+  Sizes index_steps_{};
 
   // The row that the spans are for, in bytes of dst unless named otherwise.
   Range inputs_;

@@ -1,6 +1,8 @@
 #include "core/tile_reducer.h"
 
 #include <algorithm>
+#include <cstring>
+#include <numeric>
 
 #include "core/residue_class.h"
 
@@ -105,6 +107,12 @@ int64_t PaddedWidth(const Axis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.extent();
 }
 
+// Whole rows and whole vectors, and enough of them to be worth a loop.
+int64_t MaskPeriod(const kernels::Reducer& reducer, int64_t row_bytes) {
+  const int64_t least = std::lcm(row_bytes, reducer.vector_bytes);
+  return least * CeilDiv(16 * reducer.vector_bytes, least);
+}
+
 // Rows start on a vector's boundary, unless levels would waste time on the slack.
 int64_t PitchOf(const Pass& pass, const kernels::Reducer& reducer, int64_t bytes) {
   if (pass.levels.size() > 1 || bytes < reducer.vector_bytes) return bytes;
@@ -136,6 +144,8 @@ ReducerScratch::ReducerScratch(const Space& space, const Passes& passes,
       suffix_bytes = std::max(suffix_bytes, std::min(axis.kernel, size[pass.dim]) * block);
     } else if (pass.method == Method::kAcross) {
       window_bytes = outputs[kWidth] * int64_t{sizeof(Taps)};
+    } else if (pass.method == Method::kMasked) {
+      window_bytes = axis.kernel * (MaskPeriod(reducer, steps[kHeight]) + kMaxVectorBytes);
     } else if (pass.method == Method::kStencil) {
       window_bytes = StencilPass::kScratchBytes;
     }
@@ -185,6 +195,9 @@ bool TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const
         break;
       case Method::kSlide:
         Slide(pass, src, to);
+        break;
+      case Method::kMasked:
+        FoldMasked(src, to);
         break;
       case Method::kAcross:
         Across(src, to);
@@ -297,6 +310,45 @@ void TileReducer::Slide(const Pass& pass, Region src, const Region& dst) const {
   if (axis.stride == 1) return nest.Fold(reducer_, {}, taps);
   nest.Issue(axis.stride,
              [&](const Runs& runs) { reducer_.decimate(runs, taps, pixel, axis.stride, src.end); });
+}
+
+void TileReducer::FoldMasked(const Region& src, const Region& dst) {
+  const Axis& axis = space_.axes[kWidth];
+  const int64_t pixel = src.steps[kWidth];
+  const int64_t row = axis.in * pixel;
+  const int64_t period = MaskPeriod(reducer_, row);
+  const int64_t length = period + reducer_.vector_bytes;
+  std::byte* const masks = scratch_ + layout_.windows;
+  for (int64_t tap = 0; tap < axis.kernel && !has_masks_; ++tap) {
+    std::byte* const mask = masks + tap * length;
+    const int64_t shift = (tap * axis.dilation - axis.pad_before) * pixel;
+    std::memset(mask, 0, row);
+    std::memset(mask + std::clamp<int64_t>(-shift, 0, row), 0xFF,
+                std::max<int64_t>(0, row - std::abs(shift)));
+    for (int64_t done = row; done < length; done *= 2)
+      std::memcpy(mask + done, mask, std::min(done, length - done));
+  }
+  has_masks_ = true;
+  Nest nest(src, dst);
+  nest.TakeRows();
+  nest.src -= axis.pad_before * pixel;
+  // The rest of a vector is cheaper to compute than to avoid, so a short run goes through scratch.
+  nest.Issue(1, [&](const Runs& runs) {
+    const TapLoop taps{axis.kernel, axis.dilation * pixel};
+    if (runs.bytes >= reducer_.vector_bytes) return reducer_.fold_masked(runs, taps, masks, period);
+    for (int64_t i = 0; i < runs.outer.count * runs.inner.count; ++i) {
+      const auto [outer, inner] = std::div(i, runs.inner.count);
+      std::byte whole[kMaxVectorBytes];
+      reducer_.fold_masked({runs.src + outer * runs.outer.src_step + inner * runs.inner.src_step,
+                            whole,
+                            {},
+                            {},
+                            reducer_.vector_bytes},
+                           taps, masks, period);
+      std::memcpy(runs.dst + outer * runs.outer.dst_step + inner * runs.inner.dst_step, whole,
+                  runs.bytes);
+    }
+  });
 }
 
 void TileReducer::Across(const Region& src, const Region& dst) {

@@ -23,7 +23,7 @@ struct ReducerScratch {
   std::array<int64_t, 2> levels{};
   std::array<int64_t, 2> between{};
   int64_t suffixes = 0;
-  int64_t windows = 0;  // or a stencil's spans
+  int64_t windows = 0;  // or masks, or a stencil's spans
   int64_t bytes = 0;
 };
 
@@ -66,6 +66,7 @@ class TileReducer {
   void Fold(const Pass& pass, const Region& src, const Region& dst) const;
   void Scan(Dim dim, const Region& src, const Region& dst) const;
   void Slide(const Pass& pass, Region src, const Region& dst) const;
+  void FoldMasked(const Region& src, const Region& dst);
   void Across(const Region& src, const Region& dst);
   bool NeedsPaddedRows(const Pass& pass) const;
   Region PrepareRows(const Pass& pass, const Sizes& size);
@@ -79,6 +80,7 @@ class TileReducer {
   const Box* inputs_ = nullptr;
   const Box* outputs_ = nullptr;
   PaddedRows rows_;
+  bool has_masks_ = false;
   std::array<Range, 2> listed_windows_{};  // outputs and inputs
 };
 

@@ -32,9 +32,11 @@ void Shrink(Sizes& size, const Sizes& least, int64_t limit, Bytes bytes) {
       size[dim] = fits + (too_large - fits) / 2;
       (bytes(size) <= limit ? fits : too_large) = size[dim];
     }
-    // Equal parts; of channels, in whole vectors.
+    // Equal parts, an even number if they are few; of channels, in whole vectors.
     const int64_t unit = dim == kInner ? 32 : 1;
-    size[dim] = std::min(whole, CeilDiv(CeilDiv(whole, CeilDiv(whole, fits)), unit) * unit);
+    int64_t parts = CeilDiv(whole, fits);
+    if (parts > 1 && parts < 16) parts += parts % 2;
+    size[dim] = std::min(whole, CeilDiv(CeilDiv(whole, parts), unit) * unit);
     if (fits > least[dim]) return;
   }
 }
@@ -79,8 +81,8 @@ void Tiling::CutTasks(const Space& space, int64_t input_bytes, int64_t output_by
   };
   // About four tasks at least, so that two threads end together.
   const int64_t target = std::clamp(bytes(task_) / 15 * 4, kSmallestTaskBytes, kTaskBytes);
-  const auto least = [&](int64_t ratio) {
-    Sizes sizes = LeastSizes(space, ratio, input_bytes, 4096, 4096);
+  const auto least = [&](int64_t ratio, int64_t pixel_bytes = 4096) {
+    Sizes sizes = LeastSizes(space, ratio, input_bytes, 4096, pixel_bytes);
     // Stencils take whole pixels.
     if (space.axes[kWidth].kernel <= kernels::kMostStencilTaps &&
         !space.axes[kHeight].IsIdentity()) {
@@ -93,9 +95,14 @@ void Tiling::CutTasks(const Space& space, int64_t input_bytes, int64_t output_by
        {std::pair{8, target}, {3, 4 * kTaskBytes}, {1, 64 * kTaskBytes}}) {
     Shrink(task_, least(ratio), limit, bytes);
   }
+  if (task_ == space.out && bytes(task_) > 2 * kSmallestTaskBytes) {
+    Shrink(task_, least(2, 512), bytes(task_) / 4 * 3,
+           bytes);  // a second thread is worth more still
+  }
   const Dim lead = LeadOf(space);
   Sizes thinnest = task_;
-  thinnest[kOuter] = thinnest[lead] = 1;
+  thinnest[kOuter] = 1;
+  thinnest[lead] = lead == kWidth ? least(1)[kWidth] : 1;
   Shrink(task_, thinnest, held_input_bytes, [&](const Sizes& size) {
     return RowElements(space.InputSizes(size), space.in_steps, lead) * input_bytes;
   });

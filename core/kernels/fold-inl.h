@@ -76,6 +76,12 @@ HWY_NOINLINE void FoldSmallWindow(const Runs& runs, int64_t row_step, int64_t ta
     int64_t step;
   };
   const int64_t last = runs.bytes - Op::kBytes;
+  if (kRows == 1 && last > 0 && last <= Op::kBytes) {
+    return ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
+      Op::Store(Row{tap_step}.Load(src), dst);
+      Op::Store(Row{tap_step}.Load(src + last), dst + last);
+    });
+  }
   ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
     for (int64_t at = 0; at < last; at += Op::kBytes) {
       Op::Store(FoldFixed<Op, kRows>(src + at, row_step, Row{tap_step}), dst + at);
@@ -128,6 +134,7 @@ void Fold(const Runs& runs, TapLoop rows, TapLoop taps) {
   if constexpr (kCanHalve<Op>) {
     if (runs.bytes < Op::kBytes) return Fold<typename Op::Half, true>(runs, rows, taps);
   }
+  if (taps.count == 0) return FoldSmallWindow<Op, 1, 0>(runs, 0, 0);
   if (taps.count == 1) std::swap(rows, taps);
   if (rows.count == 1) {
     if (taps.count == 1) return FoldSmallWindow<Op, 1, 1>(runs, 0, 0);

@@ -83,6 +83,11 @@ struct Reducer {
   // there are no vectors.
   void (*decimate)(const Runs& runs, TapLoop taps, int64_t pixel_bytes, int64_t stride,
                    const std::byte* src_end);
+  // Folds 2, 3 or 5 taps along rows that follow each other in runs of at least a vector. Tap t
+  // counts where `masks[t]` is all ones; these repeat after `period` bytes, a whole number of
+  // vectors, and have one vector more. The middle tap always counts, and the others may be read
+  // anyway.
+  void (*fold_masked)(const Runs& runs, TapLoop taps, const std::byte* masks, int64_t period);
   // Lane i of each run becomes the reduction of the adjacent lanes `windows[i]`, of which there are
   // at most `longest`. Null where there are no vectors.
   void (*across)(const Runs& runs, std::span<const Taps> windows, int64_t longest,
@@ -143,8 +148,7 @@ Arithmetic LpArithmetic(DataType dtype, Accumulator lane, double p);
 Renumber RenumberKernel();
 // Null if there is none of that kind and shape.
 Stencil FindStencil(StencilKind kind, const StencilShape& shape);
-// For runs of floats; there is no dst.
-bool HoldsNaN(const Runs& runs);
+
 const char* TargetName();
 
 // Scalar reducers, for what no vector lane can hold.

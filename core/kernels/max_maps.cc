@@ -147,24 +147,6 @@ Arithmetic ChooseWinner(DataType dtype, int64_t key_bytes) {
   });
 }
 
-bool RunsHoldNaN(const Runs& runs) {
-  int32_t found = 0;
-  for (int64_t i = 0; i < runs.outer.count; ++i) {
-    const std::byte* const plane = runs.src + i * runs.outer.src_step;
-    const auto scan = [&](int64_t count, int64_t step, int64_t offset) {
-      for (int64_t j = 0; j < count; ++j)
-        found |= std::isnan(Get<float>(plane + offset + j * step, 0)) ? -1 : 0;
-    };
-    if (runs.bytes == sizeof(float)) {
-      scan(runs.inner.count, runs.inner.src_step, 0);
-      continue;
-    }
-    for (int64_t row = 0; row < runs.inner.count; ++row)
-      scan(runs.bytes / int64_t{sizeof(float)}, sizeof(float), row * runs.inner.src_step);
-  }
-  return found != 0;
-}
-
 Renumber ChooseRenumber() { return RenumberOffsets; }
 
 }  // namespace poold::kernels::HWY_NAMESPACE
@@ -182,9 +164,6 @@ HWY_EXPORT(ChooseWinner);
 Arithmetic WinnerArithmetic(DataType dtype, int64_t key_bytes) {
   return HWY_DYNAMIC_DISPATCH(ChooseWinner)(dtype, key_bytes);
 }
-
-HWY_EXPORT(RunsHoldNaN);
-bool HoldsNaN(const Runs& runs) { return HWY_DYNAMIC_DISPATCH(RunsHoldNaN)(runs); }
 
 HWY_EXPORT(ChooseRenumber);
 Renumber RenumberKernel() { return HWY_DYNAMIC_DISPATCH(ChooseRenumber)(); }

@@ -54,6 +54,10 @@ struct MaxOp : Vectors<T, kVectorBytes> {
   static constexpr bool kX86 = HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4;
 
   static HWY_INLINE V Identity() { return hn::Set(D(), kIdentity); }
+  // `v` where `mask` is all ones, and the identity where it is zero.
+  static HWY_INLINE V Keep(V mask, V v) {
+    return hn::IfThenElse(hn::MaskFromVec(mask), v, Identity());
+  }
 
   static HWY_INLINE V Combine(V a, V b) {
     if constexpr (!std::is_floating_point_v<T>) {
@@ -108,6 +112,7 @@ struct SumOp : Vectors<T, kVectorBytes> {
   static constexpr T kIdentity = 0;
 
   static HWY_INLINE V Identity() { return hn::Zero(D()); }
+  static HWY_INLINE V Keep(V mask, V v) { return hn::And(mask, v); }
   static HWY_INLINE V Combine(V a, V b) { return hn::Add(a, b); }
   static HWY_INLINE V Combine(V a, V b, V c) { return hn::Add(hn::Add(a, b), c); }
 };
@@ -177,10 +182,19 @@ HWY_INLINE void Unrolled(Body body) {
   for (int i = 0; i < kCount; ++i) body(i);
 }
 
+template <class Op, int kCount>
+HWY_INLINE typename Op::V CombineAll(const typename Op::V* v) {
+  if constexpr (kCount == 1) return v[0];
+  if constexpr (kCount == 2) return Op::Combine(v[0], v[1]);
+  if constexpr (kCount > 2) return Op::Combine(v[0], v[1], CombineAll<Op, kCount - 2>(v + 2));
+}
+
 // Reduces `kCount` vectors that lie `step` bytes apart, as a tree.
 template <class Op, int kCount, class Loader = Op>
 HWY_INLINE typename Op::V FoldFixed(const std::byte* from, int64_t step, Loader loader = {}) {
-  if constexpr (kCount == 1) {
+  if constexpr (kCount == 0) {
+    return Op::Identity();
+  } else if constexpr (kCount == 1) {
     return loader.Load(from);
   } else if constexpr (kCount == 2) {
     return Op::Combine(loader.Load(from), loader.Load(from + step));

@@ -1,5 +1,6 @@
 // The loops whose taps lie within one vector, as along the rows of a channels-first plane:
-// decimate and across. Lanes beyond the taps are read where the source has them, and ignored.
+// fold_masked, decimate and across. Lanes beyond the taps are read where the source has them, and
+// ignored.
 #if defined(POOLD_CORE_KERNELS_SHUFFLE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef POOLD_CORE_KERNELS_SHUFFLE_INL_H_
 #undef POOLD_CORE_KERNELS_SHUFFLE_INL_H_
@@ -14,12 +15,14 @@ namespace poold::kernels::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR
 
-template <class Op, int64_t kBytes>
-struct Narrowed : Narrowed<typename Op::Half, kBytes> {};
 template <class Op>
-struct Narrowed<Op, Op::kBytes> {
-  using Type = Op;
-};
+auto SixteenBytesOf() {
+  if constexpr (Op::kBytes > 16) {
+    return SixteenBytesOf<typename Op::Half>();
+  } else {
+    return Op();
+  }
+}
 
 // The window that starts at each lane. `kTaps` is `taps.count`, or 0 for any.
 template <class Op, int kTaps, class Loader>
@@ -35,6 +38,37 @@ HWY_INLINE typename Op::V DenseWindows(const std::byte* from, TapLoop taps, Load
     if (left > 0) total.Add(loader.Load(from));
     return total.value();
   }
+}
+
+template <class Op, int kTaps>
+HWY_NOINLINE void FoldMaskedTaps(const Runs& runs, int64_t step, const std::byte* masks,
+                                 int64_t period) {
+  const auto fold = [&](const std::byte* from, const std::byte* mask, std::byte* to) POOLD_LAMBDA {
+    typename Op::V taps[kTaps];
+    Unrolled<kTaps>([&](int tap) POOLD_LAMBDA {
+      taps[tap] = Op::Load(from + tap * step);
+      if (2 * tap + 1 != kTaps)
+        taps[tap] = Op::Keep(Op::Load(mask + tap * (period + Op::kBytes)), taps[tap]);
+    });
+    Op::Store(CombineAll<Op, kTaps>(taps), to);
+  };
+  const int64_t last = runs.bytes - Op::kBytes;
+  ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
+    for (int64_t start = 0; start < last; start += period) {
+      for (int64_t at = 0, end = std::min(period, last - start); at < end; at += Op::kBytes) {
+        fold(src + start + at, masks + at, dst + start + at);
+      }
+    }
+    fold(src + last, masks + last % period, dst + last);
+  });
+}
+
+template <class Op>
+void FoldMasked(const Runs& runs, TapLoop taps, const std::byte* masks, int64_t period) {
+  const auto loop = taps.count == 2   ? FoldMaskedTaps<Op, 2>
+                    : taps.count == 3 ? FoldMaskedTaps<Op, 3>
+                                      : FoldMaskedTaps<Op, 5>;
+  loop(runs, taps.step, masks, period);
 }
 
 // A picker computes dense windows for `kVectors` vectors and packs the `pixels()` that are wanted.
@@ -80,11 +114,19 @@ class TablePicker {
   hn::Vec<DU> table_;
 };
 
+// In place of a count of taps: windows of two lanes that tile the row need each lane just once.
+inline constexpr int kAdjacentPair = -1;
+
 template <class Op, class Picker, int kTaps>
 HWY_NOINLINE void DecimateRows(const Runs& runs, const TapLoop taps, int64_t pixel_bytes,
                                int64_t stride, const std::byte* src_end) {
   const Picker picker(pixel_bytes, stride);
   const auto step = [&](const std::byte* from, auto loader) POOLD_LAMBDA {
+    if constexpr (kTaps == kAdjacentPair) {
+      const auto low = loader.Load(from);
+      const auto high = loader.Load(from + Op::kBytes);
+      return Op::Combine(picker.Pick(low, high), hn::ConcatOdd(typename Op::D(), high, low));
+    }
     const auto low = DenseWindows<Op, kTaps>(from, taps, loader);
     if constexpr (Picker::kVectors == 1) return picker.Pick(low, low);
     return picker.Pick(low, DenseWindows<Op, kTaps>(from + Op::kBytes, taps, loader));
@@ -142,10 +184,14 @@ template <class Op>
 void Decimate(const Runs& runs, TapLoop taps, int64_t pixel_bytes, int64_t stride,
               const std::byte* src_end) {
   if (stride == 2 && pixel_bytes == sizeof(typename Op::T)) {
+    if (taps.count == 2 && taps.step == pixel_bytes) {
+      return DecimateRows<Op, EvenLanePicker<Op>, kAdjacentPair>(runs, taps, pixel_bytes, stride,
+                                                                 src_end);
+    }
     return DecimateWith<Op, EvenLanePicker<Op>>(runs, taps, pixel_bytes, stride, src_end);
   }
   if constexpr (sizeof(typename Op::T) < 4) {
-    using Narrow = typename Narrowed<Op, 16>::Type;
+    using Narrow = decltype(SixteenBytesOf<Op>());
     if (pixel_bytes % 4 != 0) {
       return DecimateWith<Narrow, TablePicker<Narrow, uint8_t>>(runs, taps, pixel_bytes, stride,
                                                                 src_end);
@@ -250,6 +296,7 @@ const Reducer* VectorReducer() {
   static const Reducer reducer = [] {
     Reducer all = BasicReducer<Op>();
 #if HWY_TARGET != HWY_SCALAR
+    all.fold_masked = FoldMasked<Op>;
     all.decimate = Decimate<Op>;
     all.across = Across<Op>;
 #endif

@@ -24,18 +24,21 @@ struct Shape {
   static constexpr int kRows = kDepthTaps * kKernelSize;
 };
 
+enum class Care { kNone, kWatchAll, kMasks };
+
 // Where one vector lies.
 struct Place {
   const std::byte* src;
   std::byte* dst;
-  int64_t position;  // of `src` in the tensor, in bytes
+  int64_t position;  // the index of the element at `src`
 };
 
 template <class S, class Body, class Loader>
-HWY_INLINE void WalkSpan(Body& body, Place place, int64_t bytes, int64_t pixels, Loader loader) {
+HWY_INLINE void WalkSpan(Body& body, Place place, int64_t bytes, int64_t pixels, Numbers numbers,
+                         Loader loader) {
   const auto at = [&](int64_t dst) {
     const int64_t src = S::kEven ? 2 * dst : dst;
-    return Place{place.src + src, place.dst + dst, place.position + src};
+    return Place{place.src + src, place.dst + dst, place.position + (dst >> 2) * numbers.lane};
   };
   for (int64_t left = S::kStride == 1 || S::kEven ? 1 : pixels; left > 0; --left) {
     int64_t done = 0;
@@ -48,7 +51,7 @@ HWY_INLINE void WalkSpan(Body& body, Place place, int64_t bytes, int64_t pixels,
       body.Start(at(bytes - Body::kBytes), false, loader);
       body.Step(at(bytes - Body::kBytes), loader);
     }
-    place = {place.src + 2 * bytes, place.dst + bytes, place.position + 2 * bytes};
+    place = {place.src + 2 * bytes, place.dst + bytes, place.position + numbers.pixel};
   }
 }
 
@@ -56,7 +59,7 @@ HWY_INLINE void WalkSpan(Body& body, Place place, int64_t bytes, int64_t pixels,
 template <class S, class Body>
 HWY_NOINLINE bool WalkGuarded(const StencilArgs& args, Place place) {
   Body body(args);
-  WalkSpan<S>(body, place, args.span->bytes, args.span->pixels,
+  WalkSpan<S>(body, place, args.span->bytes, args.span->pixels, args.numbers,
               GuardedLoader<typename Body::Op>{args.src_begin, args.src_end});
   return body.Trusted();
 }
@@ -71,33 +74,37 @@ HWY_NOINLINE bool WalkRows(const StencilArgs& args) {
   const std::byte* const lowest = args.src_begin - args.rows->offsets[0];
   const std::byte* const highest =
       args.src_end - args.rows->offsets[S::kRows - 1] - args.span->read;
-  constexpr int64_t kLane = sizeof(typename Body::Op::T);
+  const Numbers numbers = args.numbers;
   Body body(args);
   for (int64_t i = 0; i < outer.count; ++i) {
     Place place{args.src + args.span->src + i * outer.src_step,
                 args.dst + args.span->dst + i * outer.dst_step,
-                (args.position + i * args.outer_positions) * kLane + args.span->src};
+                numbers.first + i * numbers.outer + args.span->position};
     for (int64_t j = inner.count; j > 0; --j) {
       if (HWY_LIKELY(!Body::kMasked || (place.src >= lowest && place.src <= highest))) {
-        WalkSpan<S>(body, place, bytes, pixels, typename Body::Op());
+        WalkSpan<S>(body, place, bytes, pixels, numbers, typename Body::Op());
       } else if (!WalkGuarded<S, Body>(args, place)) {
         return false;
       }
       place = {place.src + inner.src_step, place.dst + inner.dst_step,
-               place.position + args.inner_positions * kLane};
+               place.position + numbers.inner};
     }
     if (!body.Trusted()) return false;
   }
   return true;
 }
 
-template <class S, template <class, class, bool> class Body, class Op>
+template <class S, template <class, class, Care> class Body, class Op>
 bool Walk(const StencilArgs& args) {
-  const bool masked = args.span->masked || (!Op::kIdempotent && args.rows->masked);
-  return masked ? WalkRows<S, Body<S, Op, true>>(args) : WalkRows<S, Body<S, Op, false>>(args);
+  if (args.span->masked || (!Op::kIdempotent && args.rows->masked))
+    return WalkRows<S, Body<S, Op, Care::kMasks>>(args);
+  if constexpr (Body<S, Op, Care::kNone>::kSkipsSomeTaps) {
+    if (args.watches_all) return WalkRows<S, Body<S, Op, Care::kWatchAll>>(args);
+  }
+  return WalkRows<S, Body<S, Op, Care::kNone>>(args);
 }
 
-template <template <class, class, bool> class Body, class Op, class... S>
+template <template <class, class, Care> class Body, class Op, class... S>
 Stencil StencilAmong(const StencilShape& shape) {
   Stencil found = nullptr;
   ((found = S::kShape == shape ? Walk<S, Body, Op> : found), ...);
@@ -105,7 +112,7 @@ Stencil StencilAmong(const StencilShape& shape) {
 }
 
 // Returns the kernel for `shape`, or null. With a stride of 1, two passes are as fast.
-template <template <class, class, bool> class Body, class Op, class... More>
+template <template <class, class, Care> class Body, class Op, class... More>
 Stencil StencilOf(const StencilShape& shape) {
   return StencilAmong<Body, Op, Shape<2, 2, 1, false>, Shape<2, 2, 1, true>, Shape<2, 2, 2, false>,
                       Shape<2, 2, 2, true>, Shape<3, 2, 1, false>, Shape<3, 2, 1, true>, More...>(

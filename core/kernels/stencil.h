@@ -19,9 +19,6 @@ struct StencilShape {
   int depth;        // taps of an unpadded depth axis, or 1
   bool even_lanes;  // pixels are single lanes, so that a stride of 2 takes every other one
 
-  // The taps from this one on, as many as the stride, visit each input once, bar those at the rims.
-  constexpr int middle() const { return (kernel - 1) / 2; }
-
   bool operator==(const StencilShape&) const = default;
 };
 
@@ -32,10 +29,11 @@ struct StencilSpan {
   alignas(kMaxVectorBytes) float divisors[kMaxVectorBytes / sizeof(float)];
   int64_t src;  // offsets from the start of the row
   int64_t dst;
-  int64_t bytes;   // at least one vector; the last overlaps the one before
-  int64_t pixels;  // how often it repeats, `bytes` further in dst and twice that in src
-  int64_t read;    // how far its loads reach from `src`, masked ones included
-  bool masked;     // whether any tap is outside
+  int64_t position;  // the same as `src`, as an index
+  int64_t bytes;     // at least one vector; the last overlaps the one before
+  int64_t pixels;    // how often it repeats, `bytes` further in dst and twice that in src
+  int64_t read;      // how far its loads reach from `src`, masked ones included
+  bool masked;       // whether any tap is outside
   // But for the very first, if `after_pad`: even lanes need no mask to leave that one out.
   bool after_pad;
 };
@@ -44,10 +42,20 @@ struct StencilSpan {
 struct StencilRows {
   // A row outside the plane stands in as the nearest inside, which a max may count twice.
   std::array<int64_t, 4> offsets;
-  std::array<int64_t, 4> positions;  // the same, in elements of the tensor
+  std::array<int64_t, 4> positions;  // the same, as indices
   std::array<bool, 4> inside;
   float divisor;
   bool masked;  // whether any is outside
+};
+
+// Max with indices: the index of the element at `src`, and how it grows with each step.
+struct Numbers {
+  int64_t first;
+  int64_t outer;
+  int64_t inner;
+  int64_t pixel;  // of dst, as is the lane
+  int64_t lane;
+  int64_t tap;
 };
 
 // One span of output rows that all look alike.
@@ -63,15 +71,15 @@ struct StencilArgs {
   // Nothing outside these is read.
   const std::byte* src_begin;
   const std::byte* src_end;
+  // A window's first tap is mostly the last of the one before, so a hopeful max need not watch it
+  // for NaN, unless this says so.
+  bool watches_all;
   bool divides;  // a float sum, by the divisors of rows and span
 
-  // Max with indices: where the winners' offsets go, in step with dst, and the offset in the tensor
-  // of src and of one step of each loop.
+  // Max with indices: where the winners go, in step with dst.
   std::byte* winners;
   bool keeps_values;  // if not, `dst` only marks the place
-  int64_t position;
-  int64_t outer_positions;
-  int64_t inner_positions;
+  Numbers numbers;
 };
 
 }  // namespace poold::kernels

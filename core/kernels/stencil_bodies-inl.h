@@ -64,13 +64,15 @@ struct TapMasks {
   hn::Mask<typename Op::D> inside[S::kKernel];
 };
 
-template <class S, class Reduction, bool kHasMasks>
+template <class S, class Reduction, Care kCare>
 class ReducingBody {
  public:
   using Op = Reduction;
   using V = typename Op::V;
   static constexpr int64_t kBytes = Op::kBytes;
-  static constexpr bool kMasked = kHasMasks;
+  static constexpr bool kMasked = kCare == Care::kMasks;
+
+  static constexpr bool kSkipsSomeTaps = std::is_same_v<Op, HopefulMaxOp> && S::kKernel == 3;
 
   HWY_INLINE explicit ReducingBody(const StencilArgs& args)
       : rows_(*args.rows),
@@ -97,7 +99,7 @@ class ReducingBody {
   HWY_INLINE void Start(Place place, bool of_span, Loader loader) {
     if constexpr (kCarries) {
       carry_ = of_span && after_pad_ ? Op::Identity()
-                                     : hn::Set(D(), hn::GetLane(Down<-1>(place.src, loader)));
+                                     : hn::Set(D(), hn::GetLane(Down<0>(place.src, loader)));
     }
   }
 
@@ -110,15 +112,16 @@ class ReducingBody {
       const V high = Down<1>(place.src + InterleavedOffset<S, Op>(1), loader);
       Deinterleave<S, Op>(
           [&](int i) POOLD_LAMBDA {
-            return i == 0               ? low
-                   : i == 1 || kCarries ? high
-                                        : Down<-1>(place.src + InterleavedOffset<S, Op>(i), loader);
+            return i == 0 ? low
+                   : i == 1 || kCarries
+                       ? high
+                       : Down<kFirstTapProbe>(place.src + InterleavedOffset<S, Op>(i), loader);
           },
           taps);
       // A window's first tap is the last of the window before.
       if constexpr (kCarries) taps[0] = ShiftIn<Op>(std::exchange(carry_, taps[2]), taps[2]);
     } else {
-      if constexpr (S::kKernel == 3) taps[0] = Down<-1>(place.src, loader);
+      if constexpr (S::kKernel == 3) taps[0] = Down<kFirstTapProbe>(place.src, loader);
       taps[S::kKernel - 2] = Down<0>(place.src + (S::kKernel - 2) * tap_step_, loader);
       taps[S::kKernel - 1] = Down<1>(place.src + (S::kKernel - 1) * tap_step_, loader);
     }
@@ -127,7 +130,7 @@ class ReducingBody {
       taps[tap] = Op::kIdempotent ? hn::IfThenElse(masks_.inside[tap], taps[tap], Op::Identity())
                                   : hn::IfThenElseZero(masks_.inside[tap], taps[tap]);
     });
-    V result = Reduce<S::kKernel>(taps);
+    V result = CombineAll<Op, S::kKernel>(taps);
     if constexpr (kAverages) {
       probes_[0] = hn::Add(probes_[0], result);
       if (divides_) result = hn::Div(result, divisors_);
@@ -139,17 +142,10 @@ class ReducingBody {
   using D = typename Op::D;
   static constexpr bool kWatchesInputs = std::is_same_v<Op, HopefulMaxOp>;
   static constexpr bool kAverages = std::is_same_v<Op, SumOp<float>>;
+  static constexpr int kFirstTapProbe = kCare == Care::kNone ? -1 : 0;
   static constexpr bool kCarries = S::kEven && S::kKernel == 3 && !kMasked;
 
-  template <int kCount>
-  static HWY_INLINE V Reduce(const V* v) {
-    if constexpr (kCount == 1) return v[0];
-    if constexpr (kCount == 2) return Op::Combine(v[0], v[1]);
-    if constexpr (kCount > 2) return Op::Combine(v[0], v[1], Reduce<kCount - 2>(v + 2));
-  }
-
-  // Reduces one column. Unless `kProbe` is -1, it holds middle taps, and these are added up as
-  // well: a NaN survives any sum.
+  // Reduces one column. Unless `kProbe` is -1, it is added up as well: a NaN survives any sum.
   template <int kProbe, class Loader>
   HWY_INLINE V Down(const std::byte* from, Loader loader) {
     V rows[S::kRows];
@@ -159,13 +155,15 @@ class ReducingBody {
                       : Op::Identity();
     });
     if constexpr (kWatchesInputs && kProbe >= 0) {
-      for (int row = S::kShape.middle(); row < S::kRows; row += 2) {
+      if (kSkipsSomeTaps && kCare != Care::kNone)
+        probes_[1 - kProbe] = hn::Add(probes_[1 - kProbe], rows[0]);
+      for (int row = S::kRows % 2; row < S::kRows; row += 2) {
         KeepInRegister(rows[row]);
         KeepInRegister(rows[row + 1]);
         probes_[kProbe] = hn::Add(probes_[kProbe], hn::Add(rows[row], rows[row + 1]));
       }
     }
-    return Reduce<S::kRows>(rows);
+    return CombineAll<Op, S::kRows>(rows);
   }
 
   // GCC would load a vector again for its second use, and loads are what limits these loops.
@@ -186,12 +184,14 @@ class ReducingBody {
 };
 
 // Takes each window's taps in order, so the first maximum and the last NaN win.
-template <class S, class Values, bool kHasMasks>
+template <class S, class Values, Care kCare>
 class WinnerBody {
  public:
   using Op = Values;
   static constexpr int64_t kBytes = Op::kBytes;
-  static constexpr bool kMasked = kHasMasks;
+  static constexpr bool kMasked = kCare == Care::kMasks;
+
+  static constexpr bool kSkipsSomeTaps = false;
 
   HWY_INLINE explicit WinnerBody(const StencilArgs& args)
       : rows_(*args.rows),
@@ -199,10 +199,11 @@ class WinnerBody {
         dst_(args.dst),
         winners_(args.winners),
         keeps_values_(args.keeps_values),
-        masks_(*args.span) {
+        masks_(*args.span),
+        lanes_(hn::Mul(hn::Iota(DI(), 0), hn::Set(DI(), static_cast<int32_t>(args.numbers.lane)))) {
     for (int row = 0; row < S::kRows; ++row) {
       for (int tap = 0; tap < S::kKernel; ++tap) {
-        positions_[row][tap] = static_cast<int32_t>(rows_.positions[row] + tap * tap_step_ / kLane);
+        positions_[row][tap] = static_cast<int32_t>(rows_.positions[row] + tap * args.numbers.tap);
       }
     }
   }
@@ -241,17 +242,14 @@ class WinnerBody {
       });
     });
     if (keeps_values_) Op::Store(best, place.dst);
-    const auto lanes = hn::Iota(DI(), 0);
-    StoreWinners(hn::Add(winner, S::kEven ? hn::Add(lanes, lanes) : lanes), place.position >> 2,
-                 winners_ + (place.dst - dst_) * 2);
+    StoreWinners(hn::Add(winner, lanes_), place.position, winners_ + (place.dst - dst_) * 2);
   }
 
  private:
   using V = typename Op::V;
   using D = typename Op::D;
   using DI = hn::RebindToSigned<D>;
-  static constexpr int64_t kLane = sizeof(typename Op::T);
-  static_assert(kLane == 4);
+  static_assert(sizeof(typename Op::T) == 4);
 
   static HWY_INLINE void StoreWinners(hn::Vec<DI> positions, int64_t origin, std::byte* to) {
     using Offsets = Vectors<int64_t, kBytes>;
@@ -269,6 +267,7 @@ class WinnerBody {
   std::byte* const winners_;
   const bool keeps_values_;
   const TapMasks<S, Op> masks_;
+  const hn::Vec<DI> lanes_;
   int32_t positions_[S::kRows][S::kKernel];
 };
 
