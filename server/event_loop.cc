@@ -5,7 +5,7 @@
 namespace poold {
 namespace {
 
-using std::chrono_literals::operator""ms;
+using namespace std::chrono_literals;
 
 constexpr auto kTick = 25ms;
 constexpr auto kIdleTick = 60'000ms;

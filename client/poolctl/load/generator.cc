@@ -17,7 +17,7 @@
 namespace poold::ctl {
 namespace {
 
-using std::chrono_literals::operator""ms;
+using namespace std::chrono_literals;
 
 // How often the watcher wakes. A closed loop waits for it after an error, so as not to spin.
 constexpr auto kTick = 10ms;
