@@ -91,9 +91,11 @@ Pass WidthPass(const Space& space, const kernels::Reducer& reducer) {
               .roundings = static_cast<int>(
                   std::min<int64_t>(std::bit_width(static_cast<uint64_t>(axis.kernel)) + 1, 9))});
   }
-  // Padding a row must not make it much longer.
+  // Padding a row must not make it much longer, and a window so long that it may be sliced gains
+  // nothing.
   const Int128 padded = Int128{axis.out - 1} * axis.stride + axis.extent();
-  if (!axis.adaptive && axis.out > 1 && padded <= 4 * (axis.in + axis.out) + 64) {
+  if (!axis.adaptive && axis.out > 1 && padded <= 4 * (axis.in + axis.out) + 64 &&
+      (axis.stride < 128 || axis.Overlap() > 1)) {
     const bool whole_vectors = axis.stride == 1 || (axis.stride == 2 && inner == 1);
     const int64_t vector = whole_vectors || pixel % 4 == 0 ? reducer.vector_bytes : 16;
     const int64_t pixels = (vector / pixel - 1) / axis.stride + 1;

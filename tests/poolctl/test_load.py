@@ -24,7 +24,8 @@ def load(poolctl, flags, status=0):
 def start_load(poolctl, server, wait_until, flags):
     """Returns a poolctl whose run has begun."""
     process = poolctl.start(f"load {SMALL} --server {server.address} --warmup 0 --json - {flags}")
-    wait_until(lambda: server.metric("poold_requests_total", method="Pool") > 2)
+    # Past its trial call and its eight callers' first ones, a closed loop has had an answer.
+    wait_until(lambda: server.metric("poold_requests_total", method="Pool") > 9)
     return process
 
 
