@@ -30,10 +30,10 @@ absl::StatusOr<std::shared_ptr<const Program>> Program::Create(const PoolSpec& s
   POOLD_ASSIGN_OR_RETURN(Problem problem, Problem::Create(spec, x));
   if (std::max({x.elements(), problem.y.elements(), problem.IndicesDesc().elements()}) >
       kMostElements) {
-    return Invalid(
+    return absl::ResourceExhaustedError(absl::StrFormat(
         "x.shape is %s and the pooled shape %s; no tensor may pass 2^44 elements, so split it",
         FormatDims(x.shape),
-        FormatDims(spec.op == Operation::kMaxUnpool ? problem.y.shape : problem.pooled_shape));
+        FormatDims(spec.op == Operation::kMaxUnpool ? problem.y.shape : problem.pooled_shape)));
   }
   std::shared_ptr<Program> program(new Program(std::move(problem)));
   if (x.elements() == 0) return program;

@@ -15,6 +15,7 @@
 #include "absl/log/log_sink.h"
 #include "absl/log/log_sink_registry.h"
 #else
+#include "google/protobuf/stubs/logging.h"
 #include "grpc/support/log.h"
 #endif
 
@@ -62,6 +63,9 @@ inline void RedirectGrpcLog(void (*write)(absl::string_view)) {
   absl::AddLogSink(new Forwarder);
 #else
   gpr_set_log_function([](gpr_log_func_args* entry) { sink(entry->message); });
+  // Protobuf logs each string that is not UTF-8, which callers could do at any rate.
+  google::protobuf::SetLogHandler(
+      [](google::protobuf::LogLevel, const char*, int, const std::string& text) { sink(text); });
 #endif
 }
 

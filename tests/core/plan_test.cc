@@ -65,6 +65,13 @@ TEST(PlanTest, PoolRefusesMalformedTensors) {
   }
 }
 
+TEST(PlanTest, AShapeTooLargeToPlanIsALimitAndNoMistake) {
+  const PoolSpec spec{kMax, kFirst, AdaptiveWindow{{int64_t{1} << 57}}};
+  const TensorDesc x{kFloat32, {1, 1, 1}};
+  EXPECT_TRUE(InferShape(spec, x).ok());
+  EXPECT_EQ(Plan::Create(spec, x).status().code(), absl::StatusCode::kResourceExhausted);
+}
+
 TEST(PlanTest, RunRefusesBuffersOfTheWrongSize) {
   const Tensor x = MakeTensor(kFloat32, {1, 1, 4}, {1});
   const Plan plan =

@@ -117,6 +117,9 @@ void Fuzz(FuzzedDataProvider& input) {
   };
 
   const auto plan = Plan::Create(spec, x);
+  if (absl::IsResourceExhausted(plan.status())) {
+    return require(InferShape(spec, x).ok(), "a bad request is blamed on its size");
+  }
   require(plan.ok() || absl::IsInvalidArgument(plan.status()), plan.status().ToString());
   require(plan.status() == InferShape(spec, x).status(), "Plan and InferShape disagree");
   if (!WindowsAreFew(spec, x)) return;

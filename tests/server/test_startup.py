@@ -110,6 +110,8 @@ def test_json_logs_keep_a_callers_text_inside_one_line(start_server, connect):
     sent = message("HealthCheckRequest", service='a"b\n\x1b{')
     client = connect(server)
     failure(Code.NOT_FOUND, client.method("Check"), sent)
+    # Protobuf has words of its own for a string that is not UTF-8.
+    failure(Code.INVALID_ARGUMENT, client.method("Check"), b"\x0a\x01\xff")
     client.close()
     server.stop()
     lines = [json.loads(line) for line in server.log().splitlines()]

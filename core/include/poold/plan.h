@@ -27,7 +27,8 @@ struct Buffers {
 // A validated pooling problem with its kernels chosen. Immutable, so threads may share one.
 class Plan {
  public:
-  // Returns INVALID_ARGUMENT if `spec` cannot apply to `x`.
+  // Returns INVALID_ARGUMENT if `spec` cannot apply to `x`, and RESOURCE_EXHAUSTED if a tensor
+  // would have over 2^44 elements.
   static absl::StatusOr<Plan> Create(const PoolSpec& spec, const TensorDesc& x);
 
   const TensorDesc& output() const;
