@@ -31,10 +31,26 @@ struct Vectors {
   using V = hn::Vec<D>;
   static constexpr int64_t kBytes = kVectorBytes;
 
+  // The intrinsics for part of a float vector expect alignment. The copy costs no instruction.
+  static constexpr bool kNeedsCopy = std::is_floating_point_v<T> && kBytes < 16;
+
   static HWY_INLINE V Load(const std::byte* from) {
+    if constexpr (kNeedsCopy) {
+      alignas(kBytes) T lanes[kBytes / sizeof(T)];
+      std::memcpy(lanes, from, kBytes);
+      return hn::LoadU(D(), lanes);
+    }
     return hn::LoadU(D(), reinterpret_cast<const T*>(from));
   }
-  static HWY_INLINE void Store(V v, std::byte* to) { hn::StoreU(v, D(), reinterpret_cast<T*>(to)); }
+  static HWY_INLINE void Store(V v, std::byte* to) {
+    if constexpr (kNeedsCopy) {
+      alignas(kBytes) T lanes[kBytes / sizeof(T)];
+      hn::StoreU(v, D(), lanes);
+      std::memcpy(to, lanes, kBytes);
+    } else {
+      hn::StoreU(v, D(), reinterpret_cast<T*>(to));
+    }
+  }
 };
 
 template <typename T>

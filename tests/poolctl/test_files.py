@@ -182,7 +182,9 @@ def test_large_file_takes_little_memory_and_shows_progress(poolctl, terminal, wa
         return process.poll() is not None
 
     wait_until(has_ended, timeout=120)
-    assert process.returncode == 0 and max(peaks_kib) < 200_000
+    assert process.returncode == 0
+    # A sanitizer holds on to freed memory.
+    assert "POOLD_SANITIZED" in os.environ or max(peaks_kib) < 200_000
     assert np.argwhere(np.load("y.npy") == 7).tolist() == [[234, 2345]]
     assert re.fullmatch(r"(\rpooling: \d+% of 286.1 MiB, [^\r]*)+\r\x1b\[K", terminal.text())
 
