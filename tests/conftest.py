@@ -109,10 +109,10 @@ def server(bin_dir, tmp_path_factory):
 
 @pytest.fixture
 def start_server(bin_dir, tmp_path_factory, request):
-    """start_server(*flags, env=None) returns a Server that is stopped when the test ends."""
+    """start_server(*flags, env=, program=) returns a Server that is stopped when the test ends."""
 
-    def start(*flags, env=None):
-        started = Server(bin_dir / "poold", flags, tmp_path_factory.mktemp("poold") / "log", env)
+    def start(*flags, env=None, program=bin_dir / "poold"):
+        started = Server(program, flags, tmp_path_factory.mktemp("poold") / "log", env)
         request.addfinalizer(started.stop)
         return started
 
