@@ -48,6 +48,8 @@ class Worker:
             env={**os.environ, **settings},
             text=True,
         )
+        # Cores can differ in speed by a third, so all contenders get the same ones.
+        os.sched_setaffinity(self._process.pid, sorted(os.sched_getaffinity(0))[:threads])
 
     def ask(self, seconds: float, directory: Path) -> str:
         process = self._process
