@@ -13,12 +13,16 @@ endif()
 find_package(hwy CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 
-set(kernels kernels/average_maps.cc kernels/lp_maps.cc kernels/max_maps.cc kernels/max_reducers.cc
-            kernels/stencils.cc kernels/sum_reducers.cc kernels/wide_reducers.cc)
+set(kernels kernels/average_maps.cc kernels/float_stencils.cc kernels/hopeful_reducers.cc
+            kernels/lp_maps.cc kernels/max_maps.cc kernels/max_reducers.cc kernels/max_stencils.cc
+            kernels/sum_reducers.cc kernels/wide_reducers.cc)
 add_library(poold_kernels STATIC ${kernels})
 target_link_libraries(poold_kernels PUBLIC poold::spec hwy::hwy)
 # These let plain loops vectorize, and change no result.
 target_compile_options(poold_kernels PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off)
+# Packing pairs of pointers into vectors would only stall the stencils' short loops.
+set_source_files_properties(kernels/float_stencils.cc kernels/max_stencils.cc stencil_pass.cc
+                            PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 # Each target compiles every kernel again, so keep one per vector width, and the portable one.
 set(POOLD_SIMD_TARGETS "HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON" CACHE STRING "Highway targets to build")
 target_compile_definitions(poold_kernels PUBLIC

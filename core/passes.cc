@@ -17,13 +17,16 @@ constexpr int64_t kLongestMaskedRow = 256;  // bytes; tiles never cut such a row
 void AddLevels(int64_t kernel, bool idempotent, Pass& pass) {
   Level level{kernel, 1};
   if (kernel > kMostUnrolledTaps) {
-    constexpr int64_t kFactors[] = {4, 3, 5, 2};
-    const auto* factor = std::find_if(std::begin(kFactors), std::end(kFactors),
-                                      [&](int64_t f) { return kernel % f == 0; });
-    if (factor != std::end(kFactors) || idempotent) {
-      const int64_t count = factor != std::end(kFactors) ? *factor : kernel > 12 ? 4 : 3;
+    const auto fits = [&](int64_t count) { return idempotent || kernel % count == 0; };
+    const auto part = [&](int64_t count) { return kernel - (count - 1) * (kernel / count); };
+    // The first level is the cheapest per tap, so it should be as long as it can.
+    int64_t count = 0;
+    for (const int64_t c : {2, 5, 3, 4}) count = fits(c) ? c : count;
+    for (const int64_t c : {5, 4, 3, 2})
+      count = fits(c) && part(c) <= kMostUnrolledTaps ? c : count;
+    if (count > 0) {
       level = {count, kernel / count};
-      AddLevels(kernel - (count - 1) * level.distance, idempotent, pass);
+      AddLevels(part(count), idempotent, pass);
     } else {
       level = {2, kernel - 1, true};
       AddLevels(kernel - 1, idempotent, pass);
@@ -132,11 +135,11 @@ Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
   const kernels::Reducer& reducer = *arithmetic.reducer;
   const int64_t lanes = reducer.vector_bytes / reducer.lane_bytes;
   const std::optional<kernels::StencilShape> shape = StencilShapeOf(space, reducer);
-  // With a stride of 1, narrow rows go faster in two passes, which only winners cannot take.
-  const bool worthwhile = shape && (shape->stride > 1 || space.out[kInner] >= lanes ||
-                                    arithmetic.stencils == kernels::StencilKind::kWinnerFloat);
-  const kernels::Stencil stencil =
-      worthwhile ? kernels::FindStencil(arithmetic.stencils, *shape) : nullptr;
+  // Five taps a side gain only where rows are too short for two passes to run at speed.
+  const bool worthwhile =
+      shape && arithmetic.stencils != nullptr &&
+      (shape->kernel < 5 || space.in_steps[kHeight] * reducer.lane_bytes <= kLongestMaskedRow);
+  const kernels::Stencil stencil = worthwhile ? arithmetic.stencils(*shape) : nullptr;
   const Dim stencil_from = stencil == nullptr ? kInner : shape->depth > 1 ? kDepth : kHeight;
   Passes passes;
   for (const Dim dim : {kDepth, kHeight}) {
@@ -149,10 +152,12 @@ Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
                       .method = Method::kStencil,
                       .loads = static_cast<double>(2 * shape->kernel * shape->depth) /
                                static_cast<double>(lanes),
-                      .roundings = 4,
+                      .roundings = shape->kernel + 1,
                       .stencil = stencil,
-                      .shape = *shape,
-                      .hopeful = arithmetic.stencils == kernels::StencilKind::kHopefulMaxFloat});
+                      .shape = *shape});
+    // Whichever pass shrinks the tile more goes first.
+    if (shape->stride > 1 && space.axes[kDepth].stride < 4)
+      std::reverse(passes.begin(), passes.end());
   } else if (!space.axes[kWidth].IsIdentity()) {
     Pass width = WidthPass(space, reducer);
     const bool in_scratch = arithmetic.lift != nullptr ||

@@ -37,7 +37,6 @@ struct Pass {
   int roundings = 0;            // a bound on a float sum's error, in units of 2^-24
   kernels::Stencil stencil = nullptr;
   kernels::StencilShape shape{};
-  bool hopeful = false;   // a stencil that gives up at a NaN
   Sizes index_steps{};    // how a stencil numbers its winners
   bool finishes = false;  // a stencil that writes the results themselves
 };

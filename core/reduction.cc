@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/divisors.h"
+#include "core/kernels/nan_watch.h"
 
 namespace poold {
 namespace {
@@ -18,6 +19,17 @@ Region RegionOf(std::byte* data, const Sizes& steps, int64_t unit, const Box& bo
   Region region{data, SizesOf(box), steps};
   for (int64_t& step : region.steps) step *= unit;
   region.data += Dot(CornerOf(box), region.steps);
+  return region;
+}
+
+// A copy of a box of inputs at `data`: dense, or with the steps of x.
+Region CopyRegion(const Space& space, std::byte* data, const Sizes& size, int64_t unit,
+                  bool keeps_gaps) {
+  if (!keeps_gaps) return Region::Dense(data, size, unit);
+  const Box box{Range{0, size[0]}, {0, size[1]}, {0, size[2]}, {0, size[3]}, {0, size[4]}};
+  Region region = RegionOf(data, space.in_steps, unit, box);
+  region.begin = data;
+  region.end = data + SpanOf(box, region.steps).end;
   return region;
 }
 
@@ -84,19 +96,26 @@ class Reduction::Runner {
  private:
   // Replaces `input` with its accumulators.
   bool Lift(const Box& inputs, int64_t origin, Region& input) const {
-    Region lifted = Region::Dense(scratch_ + pipeline_.lifted, input.size, lane_bytes_);
-    lifted.begin = scratch_;
-    lifted.end += 2 * kernels::kMaxVectorBytes;
+    // The gaps must be there to keep.
+    const bool keeps_gaps = pipeline_.lifted_size.keeps_gaps && owner_.gathered_size_.keeps_gaps;
+    Region lifted =
+        CopyRegion(space_, scratch_ + pipeline_.lifted, input.size, lane_bytes_, keeps_gaps);
     const int64_t corner = Dot(CornerOf(inputs), space_.in_steps) - origin;
     bool trusted = true;
-    ForEachRun(input.size, space_.in_steps,
-               [&](const Sizes& index, int64_t earlier, int64_t count) {
-                 trusted &= arithmetic_.lift({.src = input.data + Dot(index, input.steps),
-                                              .dst = lifted.data + earlier * lane_bytes_,
-                                              .count = count,
-                                              .parameter = owner_.strategy_.parameter,
-                                              .position = corner + Dot(index, space_.in_steps)});
-               });
+    const auto lift = [&](const Sizes& index, int64_t earlier, int64_t count) {
+      trusted &= arithmetic_.lift({.src = input.data + Dot(index, input.steps),
+                                   .dst = lifted.data + earlier * lane_bytes_,
+                                   .count = count,
+                                   .parameter = owner_.strategy_.parameter,
+                                   .position = corner + Dot(index, space_.in_steps)});
+    };
+    if (keeps_gaps) {
+      lift({}, 0, (lifted.end - lifted.data) / lane_bytes_);
+    } else {
+      ForEachRun(input.size, space_.in_steps, lift);
+    }
+    lifted.begin = scratch_;
+    lifted.end += 2 * kernels::kMaxVectorBytes;
     input = lifted;
     return trusted;
   }
@@ -169,8 +188,8 @@ Reduction::Reduction(const Problem& problem, int64_t held_input_bytes)
     if (strategy_.safe) safe_ = PipelineOf(*strategy_.safe);
   }
   scratch_bytes_ = std::max(LayOutScratch(fast_), safe_ ? LayOutScratch(*safe_) : 0);
-  const Sizes inputs = tiling_.SlicedInputs(space_, tiling_.task_outputs());
-  gathered_ = Reserve(scratch_bytes_, Volume(inputs) * element_bytes_);
+  gathered_size_ = space_.FootprintOf(tiling_.SlicedInputs(space_, tiling_.task_outputs()));
+  gathered_ = Reserve(scratch_bytes_, gathered_size_.elements * element_bytes_);
 }
 
 Reduction::Pipeline Reduction::PipelineOf(kernels::Arithmetic arithmetic) const {
@@ -195,16 +214,17 @@ Reduction::Pipeline Reduction::WinnerPipeline(DataType dtype) {
   };
   if (dtype == DataType::kFloat32) {
     Pipeline direct = PipelineOf(
-        {.reducer = kernels::MaxReducer(dtype), .stencils = kernels::StencilKind::kWinnerFloat});
+        {.reducer = kernels::MaxReducer(dtype), .stencils = kernels::Float32WinnerStencils()});
     if (IsOneStencil(direct.passes) && space_.in_steps[kOuter] < 1 << 28) {
       // It can do the numbering itself if that is linear along its vectors, which with a stride of
       // 1 cross pixels.
       const std::optional<Sizes> steps = IndexSteps(digits_, space_);
       const int64_t inner = space_.out[kInner];
-      const bool numbers = steps &&
+      Sizes item = space_.InputSizes(space_.out);
+      item[kOuter] = 0;
+      const bool numbers = steps && Dot(item, *steps) < 1 << 30 &&
                            (inner == 1 || space_.axes[kWidth].stride > 1 ||
-                            (*steps)[kWidth] == inner * (*steps)[kInner]) &&
-                           *std::max_element(steps->begin() + 1, steps->end()) < 1 << 24;
+                            (*steps)[kWidth] == inner * (*steps)[kInner]);
       direct.passes[0].index_steps = numbers ? *steps : space_.in_steps;
       if (numbers) digits_.clear();
       return direct;
@@ -224,7 +244,9 @@ int64_t Reduction::LayOutScratch(Pipeline& pipeline) const {
   pipeline.reducer_scratch = {space_, pipeline.passes, *arithmetic.reducer, inputs, outputs};
   int64_t bytes = pipeline.reducer_scratch.bytes;
   if (arithmetic.lift != nullptr) {
-    pipeline.lifted = Reserve(bytes, Volume(inputs) * lane_bytes + 2 * kernels::kMaxVectorBytes);
+    pipeline.lifted_size = space_.FootprintOf(inputs);
+    pipeline.lifted =
+        Reserve(bytes, pipeline.lifted_size.elements * lane_bytes + 2 * kernels::kMaxVectorBytes);
   }
   if (arithmetic.finish != nullptr) pipeline.reduced = Reserve(bytes, Volume(outputs) * lane_bytes);
   if (divides_)
@@ -242,7 +264,12 @@ Region Reduction::InputOf(const Task& task, const Rope& x, std::byte* scratch) c
     return {const_cast<std::byte*>(piece.data()), size, steps, piece.data(),
             piece.data() + piece.size()};
   }
-  const Region gathered = Region::Dense(scratch + gathered_, size, element_bytes_);
+  const Region gathered =
+      CopyRegion(space_, scratch + gathered_, size, element_bytes_, gathered_size_.keeps_gaps);
+  if (gathered_size_.keeps_gaps) {
+    x.CopyTo(span, gathered.data);
+    return gathered;
+  }
   ForEachRun(size, steps, [&](const Sizes& index, int64_t earlier, int64_t count) {
     const int64_t begin = span.begin + Dot(index, steps);
     x.CopyTo({begin, begin + count * element_bytes_}, gathered.data + earlier * element_bytes_);
@@ -271,6 +298,8 @@ void Reduction::RunTask(int64_t index, const Rope& x, const Outputs& outputs, st
       return runner.Run(task, input, tile, workspace) || &pipeline == &last_resort();
     });
   };
+  std::optional<kernels::NanWatch> watch;
+  if (fast_.arithmetic.reducer->hopeful) watch.emplace();
   if (!run(fast_)) run(last_resort());
 }
 

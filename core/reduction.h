@@ -47,6 +47,7 @@ class Reduction {
     Passes passes;
     Sizes tile{};
     ReducerScratch reducer_scratch{};
+    Footprint lifted_size{};
     int64_t lifted = 0;
     int64_t reduced = 0;
     int64_t divisors = 0;
@@ -73,6 +74,7 @@ class Reduction {
 
   Digits digits_;
   kernels::Renumber renumber_ = nullptr;
+  Footprint gathered_size_;
   int64_t gathered_ = 0;  // where scratch takes a task's input that lies in several pieces
   int64_t scratch_bytes_ = 0;
 };

@@ -68,8 +68,9 @@ Space::Space(const Problem& problem) : count_pads(problem.spec.count_include_pad
   for (; !pooled.empty() && pooled.back().axis.IsIdentity(); pooled.pop_back()) {
     inner *= pooled.back().axis.in;
   }
-  // A whole plane is one long row.
-  while (inner == 1 && pooled.size() > 1 && IsGlobal(pooled.back().axis) &&
+  // A whole plane is one long row, unless its pixels are so narrow that rows make better runs.
+  const bool merges = inner == 1 || inner * SizeOf(problem.x.dtype) >= 256;
+  while (merges && pooled.size() > 1 && IsGlobal(pooled.back().axis) &&
          IsGlobal(pooled.end()[-2].axis)) {
     pooled.end()[-2].axis = GlobalAxis(pooled.end()[-2].axis.in * pooled.back().axis.in);
     pooled.pop_back();
@@ -94,6 +95,12 @@ Box Space::InputsOf(const Box& outputs) const {
   Box inputs = outputs;
   for (int dim = kDepth; dim <= kWidth; ++dim) inputs[dim] = axes[dim].InputsOf(outputs[dim]);
   return inputs;
+}
+
+Footprint Space::FootprintOf(const Sizes& inputs) const {
+  const int64_t span = Dot(inputs, in_steps) - Dot({1, 1, 1, 1, 1}, in_steps) + 1;
+  const bool keeps_gaps = span <= 2 * Volume(inputs);
+  return {keeps_gaps ? span : Volume(inputs), keeps_gaps};
 }
 
 Sizes Space::InputSizes(const Sizes& outputs) const {

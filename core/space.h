@@ -82,6 +82,11 @@ struct Region {
   }
 };
 
+struct Footprint {
+  int64_t elements = 0;
+  bool keeps_gaps = false;
+};
+
 struct Space {
   // Drops taps that never reach the input and merges the axes that can be merged.
   // Requires a problem with at least one element.
@@ -90,6 +95,10 @@ struct Space {
   Box InputsOf(const Box& outputs) const;
   // A bound on the inputs of any box of `outputs`.
   Sizes InputSizes(const Sizes& outputs) const;
+
+  // The elements that a copy of any box of up to `inputs` takes. Where the gaps between its rows
+  // are small, it keeps them: one long run is faster than many short ones.
+  Footprint FootprintOf(const Sizes& inputs) const;
 
   std::array<Axis, kDims> axes;
   Sizes in_steps;  // in elements

@@ -1,4 +1,5 @@
-// Prepares one tile's call of a stencil kernel: cuts a row into spans and masks their edges.
+// Runs a stencil kernel on one tile: cuts a row into spans, masks their edges, and takes the rows
+// in blocks that keep memory streaming.
 #ifndef POOLD_CORE_STENCIL_PASS_H_
 #define POOLD_CORE_STENCIL_PASS_H_
 
@@ -35,26 +36,30 @@ class StencilPass {
            const Box& outputs, std::byte* winners);
 
  private:
-  void PlanRow(Range inputs, Range outputs, int64_t pixel, bool carries);
+  struct Blocks {
+    int64_t band;   // output rows
+    int64_t group;  // planes
+    bool long_rows;
+  };
+
+  Blocks CutBlocks(const kernels::StencilShape& shape, int64_t rows) const;
+  void PlanRow(Range inputs, Range outputs, int64_t pixel);
   void AddSpan(int64_t dst, int64_t bytes, int64_t pixels);
-  kernels::StencilRows RowsAt(const kernels::StencilShape& shape, const kernels::ScanAxis& axis,
-                              int64_t first, int64_t depth_step) const;
-  bool RunRows(const Pass& pass, const kernels::ScanAxis& axis, int64_t depth_step,
-               const kernels::StencilArgs& planes) const;
+  bool RunBlocks(const Pass& pass, const kernels::ScanAxis& rows,
+                 kernels::StencilBlock& block) const;
 
   const Space& space_;
   const kernels::Reducer& reducer_;
   kernels::StencilSpan* const spans_;
   size_t span_count_ = 0;
   Sizes index_steps_{};
+  bool far_ = false;
 
   // The row that the spans are for, in bytes of dst unless named otherwise.
   Range inputs_;
   Range outputs_;
   int64_t pixel_ = 0;
   int64_t src_start_ = 0;
-  bool skips_pad_ = false;  // whether the kernel leaves a first tap in the padding out by itself
-
   std::array<Range, kernels::kMostStencilTaps> inside_;
 };
 

@@ -55,25 +55,13 @@ Strategy Lp(const Problem& problem, const Space& space) {
 }
 
 Strategy Max(DataType dtype, const Space& space) {
-  using kernels::StencilKind;
   kernels::Arithmetic exact = kernels::MaxArithmetic(dtype);
-  const auto with = [](kernels::Arithmetic arithmetic, StencilKind stencils) {
-    arithmetic.stencils = stencils;
-    return arithmetic;
-  };
-  if (dtype == DataType::kFloat32) {
-    const kernels::Arithmetic hopeful = with(exact, StencilKind::kHopefulMaxFloat);
-    if (ChoosePasses(space, hopeful).back().hopeful)
-      return {hopeful, with(exact, StencilKind::kMaxFloat)};
-  } else if (SizeOf(dtype) == 1) {
-    return {with(exact, dtype == DataType::kInt8 ? StencilKind::kMaxInt8 : StencilKind::kMaxUint8)};
-  } else if (exact.lift != nullptr) {
-    // These stencils make their own keys, so they must be the only pass.
-    const kernels::Arithmetic direct =
-        with({.reducer = exact.reducer},
-             dtype == DataType::kFloat16 ? StencilKind::kMaxFloat16 : StencilKind::kMaxBFloat16);
-    if (IsOneStencil(ChoosePasses(space, direct))) return {direct};
-  }
+  const kernels::Arithmetic direct{.reducer = exact.reducer,
+                                   .stencils = kernels::MaxStencils(dtype)};
+  // A stencil makes its own keys, so then it must be the only pass.
+  if (exact.lift == nullptr || IsOneStencil(ChoosePasses(space, direct))) exact = direct;
+  if (const kernels::Reducer* hopeful = kernels::HopefulMaxReducer(dtype))
+    return {{.reducer = hopeful, .stencils = kernels::HopefulMaxStencils(dtype)}, exact};
   return {exact};
 }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/kernels/nan_watch.h"
 #include "core/residue_class.h"
 
 namespace poold {
@@ -119,6 +120,15 @@ int64_t PitchOf(const Pass& pass, const kernels::Reducer& reducer, int64_t bytes
   return CeilDiv(bytes, reducer.vector_bytes) * reducer.vector_bytes;
 }
 
+// Loops read, and ignore, this much on either side of rows in scratch.
+constexpr int64_t kMargin = 2 * kMaxVectorBytes;
+
+// What an earlier job left there could pass for a NaN, and have the task redone for nothing.
+void ClearMargins(std::byte* begin, int64_t bytes) {
+  std::memset(begin - kMargin, 0, kMargin);
+  std::memset(begin + bytes, 0, kMargin);
+}
+
 }  // namespace
 
 ReducerScratch::ReducerScratch(const Space& space, const Passes& passes,
@@ -153,13 +163,14 @@ ReducerScratch::ReducerScratch(const Space& space, const Passes& passes,
     if (i + 1 < passes.size()) between_bytes[i] = Volume(size) * reducer.lane_bytes;
   }
   // The levels lie after the padded rows, so that a step from these to them is positive.
-  Reserve(bytes, kMaxVectorBytes);  // as below, for the first row
-  padded = Reserve(bytes, padded_bytes);
-  for (int64_t& level : levels) level = Reserve(bytes, level_bytes);
-  for (size_t i = 0; i < between.size(); ++i) between[i] = Reserve(bytes, between_bytes[i]);
+  const auto with_margins = [&](int64_t size) {
+    return Reserve(bytes, size > 0 ? size + 2 * kMargin : 0) + kMargin;
+  };
+  padded = with_margins(padded_bytes);
+  for (int64_t& level : levels) level = with_margins(level_bytes);
+  for (size_t i = 0; i < between.size(); ++i) between[i] = with_margins(between_bytes[i]);
   suffixes = Reserve(bytes, suffix_bytes);
   windows = Reserve(bytes, window_bytes);
-  Reserve(bytes, 2 * kMaxVectorBytes);  // spares the last row the slow, guarded loads
 }
 
 bool TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const Box& outputs,
@@ -176,11 +187,8 @@ bool TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const
     Region to = dst;
     if (i + 1 < passes_.size()) {
       const Sizes size = SizeAfter(pass, src.size, dst.size);
-      to = NeedsPaddedRows(passes_[i + 1])
-               ? PrepareRows(passes_[i + 1], size)
-               : Region::Dense(scratch_ + layout_.between[i], size, reducer_.lane_bytes);
-      to.begin = scratch_;
-      to.end = scratch_ + layout_.bytes;
+      to = NeedsPaddedRows(passes_[i + 1]) ? PrepareRows(passes_[i + 1], size)
+                                           : PrepareDense(scratch_ + layout_.between[i], size);
     }
     switch (pass.method) {
       case Method::kFold:
@@ -203,6 +211,7 @@ bool TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const
         Across(src, to);
         break;
     }
+    if (reducer_.hopeful && kernels::NanWatch::SawNan()) return false;
     src = to;
   }
   return true;
@@ -221,7 +230,13 @@ void TileReducer::Fold(const Pass& pass, const Region& src, const Region& dst) c
       visit(part, taps);
     });
   };
+  // The two folds add in different orders, so the choice must not depend on where the input lies.
+  const bool takes_rows = pass.dim < kWidth && dst.size[kInner] == space_.out[kInner];
+  const bool wide = whole.bytes * (takes_rows ? dst.size[kWidth] : 1) > 6 * reducer_.vector_bytes;
+  const int64_t long_window = space_.in_steps[pass.dim] * reducer_.lane_bytes < 1024 ? 24 : 12;
   for_each_part(whole, pass.dim, [&](const Nest& band, TapLoop rows) {
+    if (wide && rows.count >= long_window)
+      return band.Issue(1, [&](const Runs& runs) { reducer_.fold_long(runs, rows); });
     if (pass.method == Method::kFold) return band.Fold(reducer_, {}, rows);
     for_each_part(band, kWidth,
                   [&](const Nest& part, TapLoop taps) { part.Fold(reducer_, rows, taps); });
@@ -249,6 +264,14 @@ bool TileReducer::NeedsPaddedRows(const Pass& pass) const {
           PaddedWidth(space_.axes[kWidth], (*outputs_)[kWidth].size()) > (*inputs_)[kWidth].size());
 }
 
+Region TileReducer::PrepareDense(std::byte* data, const Sizes& size) const {
+  Region region = Region::Dense(data, size, reducer_.lane_bytes);
+  ClearMargins(data, region.end - data);
+  region.begin -= kMargin;
+  region.end += kMargin;
+  return region;
+}
+
 // Returns the part of the rows that is left to fill.
 Region TileReducer::PrepareRows(const Pass& pass, const Sizes& size) {
   const Axis& axis = space_.axes[kWidth];
@@ -263,6 +286,7 @@ Region TileReducer::PrepareRows(const Pass& pass, const Sizes& size) {
   if (rows.before != rows_.before || rows.filled != rows_.filled || rows.pitch != rows_.pitch ||
       rows.count > rows_.count) {
     rows_ = rows;
+    ClearMargins(data - rows.before, rows.count * rows.pitch);
     // A fold of no taps gives the identity.
     const auto fill = [&](int64_t offset, int64_t count, int64_t bytes) {
       if (bytes == 0) return;
@@ -302,6 +326,7 @@ void TileReducer::Slide(const Pass& pass, Region src, const Region& dst) const {
     valid -= level.extends ? tap : (level.count - 1) * taps.step;
     std::byte* const to = scratch_ + layout_.levels[i % 2];
     reducer_.fold({src.data, to, {}, {}, valid}, {}, taps);
+    ClearMargins(to, valid);
     src.data = to;
   }
   const TapLoop taps = taps_of(pass.levels.back());

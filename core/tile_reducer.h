@@ -69,6 +69,7 @@ class TileReducer {
   void FoldMasked(const Region& src, const Region& dst);
   void Across(const Region& src, const Region& dst);
   bool NeedsPaddedRows(const Pass& pass) const;
+  Region PrepareDense(std::byte* data, const Sizes& size) const;
   Region PrepareRows(const Pass& pass, const Sizes& size);
 
   const Space& space_;

@@ -37,6 +37,9 @@ void Shrink(Sizes& size, const Sizes& least, int64_t limit, Bytes bytes) {
     int64_t parts = CeilDiv(whole, fits);
     if (parts > 1 && parts < 16) parts += parts % 2;
     size[dim] = std::min(whole, CeilDiv(CeilDiv(whole, parts), unit) * unit);
+    // Stencils take rows in pairs.
+    if (dim == kHeight && size[dim] > std::max<int64_t>(least[dim], 2) && size[dim] < whole)
+      size[dim] -= size[dim] % 2;
     if (fits > least[dim]) return;
   }
 }
@@ -147,7 +150,9 @@ Sizes Tiling::TileSize(const Space& space, const Passes& passes,
     }
     return lanes * lane_bytes;
   };
-  const bool stencil = passes.back().method == Method::kStencil;
+  const bool stencil = std::any_of(passes.begin(), passes.end(), [](const Pass& pass) {
+    return pass.method == Method::kStencil;
+  });
   const auto least = [&](int64_t ratio, int64_t row_bytes, int64_t pixel_bytes) {
     Sizes sizes = LeastSizes(space, ratio, lane_bytes, row_bytes, pixel_bytes);
     // A first fold straight from the input repeats no work, however its axis is cut.

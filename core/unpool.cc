@@ -34,6 +34,18 @@ class ExactDivisor {
   uint64_t inverse_;
 };
 
+// Divides numbers below 2^50, rounding down, several times as fast as an integer division.
+class FloorDivisor {
+ public:
+  explicit FloorDivisor(int64_t divisor) : inverse_(1 / static_cast<double>(divisor)) {}
+  int64_t Divide(int64_t value) const {
+    return static_cast<int64_t>((static_cast<double>(value) + 0.5) * inverse_);
+  }
+
+ private:
+  double inverse_;
+};
+
 Range Intersection(Range a, Range b) {
   return {std::max(a.begin, b.begin), std::min(a.end, b.end)};
 }
@@ -136,6 +148,8 @@ absl::Status Unpool::PlaceAs(const Operands& operands, Range sources, Range owne
   const auto plane = static_cast<uint64_t>(bands_.result_item / inner);
   const int64_t channel_weight = numbering_.channel;
   const auto [depth, height, width] = sizes_;
+  const FloorDivisor by_depth(depth);
+  const FloorDivisor by_slice(depth * height);
   for (int64_t at = sources.begin; at < sources.end;) {
     const int64_t item = at / bands_.pooled_item;
     const int64_t count =
@@ -161,8 +175,11 @@ absl::Status Unpool::PlaceAs(const Operands& operands, Range sources, Range owne
         if (position >= plane) [[unlikely]]
           return BadIndex(at + i, index, first);
         if constexpr (kDecoding == Decoding::kColumnMajor) {
-          const uint64_t rest = depth == 1 ? position : position / depth;
-          position = ((position - rest * depth) * height + rest % height) * width + rest / height;
+          const auto index_in_plane = static_cast<int64_t>(position);
+          const int64_t rest = by_depth.Divide(index_in_plane);
+          const int64_t column = by_slice.Divide(index_in_plane);
+          position =
+              ((index_in_plane - rest * depth) * height + rest - column * height) * width + column;
         }
         target = first_target + static_cast<int64_t>(position) * inner + channel;
         lowest = std::min(lowest, target);

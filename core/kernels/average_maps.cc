@@ -83,7 +83,7 @@ Arithmetic Summing(const Reducer* reducer) {
     arithmetic.lift = Widen<T, Sum>;
     arithmetic.lift_cost = sizeof(Sum);
   }
-  if constexpr (std::is_same_v<Sum, float>) arithmetic.stencils = StencilKind::kSumFloat;
+  if constexpr (std::is_same_v<Sum, float>) arithmetic.stencils = Float32SumStencils();
   if constexpr (!std::is_same_v<Sum, Safer>) arithmetic.promote = Widen<Sum, Safer, Trusted>;
   return arithmetic;
 }

@@ -12,7 +12,6 @@
 #include <cstring>
 
 #include "core/kernels/ops-inl.h"
-#include "hwy/cache_control.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
@@ -47,8 +46,7 @@ class Block {
 
   // A scan walks down a column of blocks, which no hardware prefetcher expects.
   HWY_INLINE void PrefetchNext(const std::byte* block) const {
-    for (int64_t at = 0; at < kWidth * Op::kBytes; at += 64)
-      hwy::Prefetch(block + kWidth * Op::kBytes + at);
+    PrefetchLines<kWidth * Op::kBytes>(block + kWidth * Op::kBytes);
   }
 
   // Calls `body(src, dst)` for each block of each run.
@@ -67,6 +65,30 @@ class Block {
   int64_t last_;
 };
 
+// Most unaligned loads of a wide vector cost double, so adjacent lanes come from shifting two loads
+// that lie 16 bytes apart.
+template <class Op, int kTaps>
+inline constexpr bool kCanShift = Op::kBytes > 16 && kTaps > 2 &&
+                                  (kTaps - 1) * sizeof(typename Op::T) <= 16;
+
+template <class Op, int kTaps>
+HWY_INLINE typename Op::V FoldAdjacent(const std::byte* from) {
+  const typename Op::V low = Op::Load(from);
+  const typename Op::V high = Op::Load(from + 16);
+  typename Op::V taps[kTaps]{low};
+  Unrolled<kTaps - 1>([&](auto i) POOLD_LAMBDA {
+    constexpr int kShift = (i + 1) * sizeof(typename Op::T);
+    if constexpr (kShift == 16) {
+      taps[i + 1] = high;
+    } else {
+#if HWY_TARGET != HWY_SCALAR
+      taps[i + 1] = hn::CombineShiftRightBytes<kShift>(typename Op::D(), high, low);
+#endif
+    }
+  });
+  return CombineAll<Op, kTaps>(taps);
+}
+
 template <class Op, int kRows, int kTaps>
 HWY_NOINLINE void FoldSmallWindow(const Runs& runs, int64_t row_step, int64_t tap_step) {
   struct Row {
@@ -83,7 +105,13 @@ HWY_NOINLINE void FoldSmallWindow(const Runs& runs, int64_t row_step, int64_t ta
     });
   }
   ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
-    for (int64_t at = 0; at < last; at += Op::kBytes) {
+    int64_t at = 0;
+    if constexpr (kRows == 1 && kCanShift<Op, kTaps>) {
+      constexpr int64_t kLane = sizeof(typename Op::T);
+      const int64_t end = tap_step == kLane ? last + (kTaps - 1) * kLane - 16 : 0;
+      for (; at < end; at += Op::kBytes) Op::Store(FoldAdjacent<Op, kTaps>(src + at), dst + at);
+    }
+    for (; at < last; at += Op::kBytes) {
       Op::Store(FoldFixed<Op, kRows>(src + at, row_step, Row{tap_step}), dst + at);
     }
     Op::Store(FoldFixed<Op, kRows>(src + last, row_step, Row{tap_step}), dst + last);
@@ -122,6 +150,46 @@ HWY_NOINLINE void FoldAnyWindow(const Runs& runs, TapLoop rows, TapLoop taps) {
     }
     block.ForEachVector([&](int i, int64_t at)
                             POOLD_LAMBDA { Op::Store(totals[i].value(), dst + at); });
+  });
+}
+
+// Walking down a long window block by block would take each cache line from another page. This
+// reads it as a few streams instead, and keeps the totals of a stretch of the run in memory.
+template <class Op>
+HWY_NOINLINE void FoldLongWindow(const Runs& runs, TapLoop taps) {
+  constexpr int64_t kStreams = 4;
+  constexpr int64_t kStretch = 8 << 10;
+  const int64_t length = taps.count / kStreams;
+  const int64_t apart = length * taps.step;
+  const int64_t last = runs.bytes - Op::kBytes;
+  alignas(Total<Op>) std::byte storage[kStretch / Op::kBytes * sizeof(Total<Op>)];
+  auto* const totals = reinterpret_cast<Total<Op>*>(storage);
+  ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
+    for (int64_t begin = 0; begin < last + Op::kBytes; begin += kStretch) {
+      const auto each = [&](auto body) POOLD_LAMBDA {
+        const int64_t end = std::min(begin + kStretch - Op::kBytes, last);
+        Total<Op>* total = totals;
+        for (int64_t at = begin; at < end; at += Op::kBytes) body(*total++, at);
+        body(*total, end);
+      };
+      each([&](Total<Op>& total, int64_t at) POOLD_LAMBDA {
+        new (&total) Total<Op>();
+        total.Reset(FoldFixed<Op, kStreams>(src + at, apart));
+      });
+      for (int64_t tap = 1; tap < length; tap += 2) {
+        const std::byte* const from = src + tap * taps.step;
+        each([&](Total<Op>& total, int64_t at) POOLD_LAMBDA {
+          const auto first = FoldFixed<Op, kStreams>(from + at, apart);
+          if (tap + 1 == length) return total.Add(first);
+          total.Add(first, FoldFixed<Op, kStreams>(from + taps.step + at, apart));
+        });
+      }
+      each([&](Total<Op>& total, int64_t at) POOLD_LAMBDA {
+        for (int64_t tap = length * kStreams; tap < taps.count; ++tap)
+          total.Add(Op::Load(src + tap * taps.step + at));
+        Op::Store(total.value(), dst + at);
+      });
+    }
   });
 }
 
@@ -215,10 +283,12 @@ Reducer BasicReducer() {
   Reducer reducer{.lane_bytes = sizeof(typename Op::T),
                   .vector_bytes = Op::kBytes,
                   .idempotent = Op::kIdempotent,
-                  .fold = Fold<Op>,
-                  .scan = Scan<Op>};
-  std::memcpy(reducer.identity.data(), &Op::kIdentity, sizeof(Op::kIdentity));
-  return reducer;
+                  .hopeful = requires {Op::kHopeful;
+}
+, .fold = Fold<Op>, .fold_long = FoldLongWindow<Op>, .scan = Scan<Op>
+};  // namespace poold::kernels::HWY_NAMESPACE
+std::memcpy(reducer.identity.data(), &Op::kIdentity, sizeof(Op::kIdentity));
+return reducer;
 }
 
 }  // namespace poold::kernels::HWY_NAMESPACE

@@ -50,21 +50,13 @@ struct ScanAxis {
   int64_t dst_step;
 };
 
-struct StencilArgs;
+struct StencilBlock;
 struct StencilShape;
+struct StencilSpan;
 // Returns false if it met what only a safer arithmetic gets right.
-using Stencil = bool (*)(const StencilArgs& args);
-enum class StencilKind {
-  kNone,
-  kHopefulMaxFloat,
-  kMaxFloat,
-  kMaxInt8,
-  kMaxUint8,
-  kMaxFloat16,
-  kMaxBFloat16,
-  kSumFloat,
-  kWinnerFloat
-};
+using Stencil = bool (*)(const StencilBlock& block, const StencilSpan& span);
+// Returns null if there is none of that shape.
+using StencilFinder = Stencil (*)(const StencilShape& shape);
 
 // The loops of one reduction (max or sum) on one accumulator type. Sources and destinations must
 // not overlap. A loop may read up to `src_end` where it has one, and otherwise only its taps.
@@ -73,9 +65,12 @@ struct Reducer {
   int64_t vector_bytes;
   std::array<std::byte, 16> identity;
   bool idempotent;  // whether a tap may count twice
+  bool hopeful;     // whether it may lose a NaN, which a NanWatch then sees
 
   // Each lane of each run becomes the reduction of that lane at `rows.count * taps.count` offsets.
   void (*fold)(const Runs& runs, TapLoop rows, TapLoop taps);
+  // The same for a long window of wide runs. Requires at least four taps and one vector.
+  void (*fold_long)(const Runs& runs, TapLoop taps);
   // The same for every window of an axis, at a cost that does not depend on the kernel. `suffixes`
   // is scratch: min(kernel, in) times the lesser of four vectors and two runs.
   void (*scan)(const Runs& runs, const ScanAxis& axis, std::byte* suffixes);
@@ -123,7 +118,7 @@ struct Arithmetic {
   Map promote = nullptr;
   // The time of lifting an element, as the bytes that memory moves meanwhile.
   int64_t lift_cost = 0;
-  StencilKind stencils = StencilKind::kNone;
+  StencilFinder stencils = nullptr;
 };
 
 // Rewrites int64 offsets, below 2^52, as the sum of their mixed-radix digits times `weight`.
@@ -137,6 +132,8 @@ enum class Accumulator { kInt16, kFloat, kDouble, kWide };
 
 // Each returns kernels for the best instruction set of this CPU.
 const Reducer* MaxReducer(DataType lane);
+// Null but for float32 and float64, and where a NanWatch sees nothing.
+const Reducer* HopefulMaxReducer(DataType lane);
 const Reducer* SumReducer(Accumulator lane);  // not kWide
 Arithmetic MaxArithmetic(DataType dtype);
 // `key_bytes` is 4, 8 or 16, and at least twice the element size. Half of those bytes, less one
@@ -146,8 +143,11 @@ Arithmetic AverageArithmetic(DataType dtype, Accumulator lane);
 // kFloat requires p to be at least 1.
 Arithmetic LpArithmetic(DataType dtype, Accumulator lane, double p);
 Renumber RenumberKernel();
-// Null if there is none of that kind and shape.
-Stencil FindStencil(StencilKind kind, const StencilShape& shape);
+// These take elements, not accumulators, and are null for the rarer types.
+StencilFinder MaxStencils(DataType dtype);
+StencilFinder HopefulMaxStencils(DataType dtype);
+StencilFinder Float32SumStencils();
+StencilFinder Float32WinnerStencils();
 
 const char* TargetName();
 

@@ -161,7 +161,7 @@ Arithmetic Powers(Accumulator lane, double p, Map promote) {
                              : FinishRoots<T, Sum>,
           .promote = promote,
           .lift_cost = int64_t{sizeof(Sum)} * (cheap ? 1 : 16),
-          .stencils = std::is_same_v<Sum, float> ? StencilKind::kSumFloat : StencilKind::kNone};
+          .stencils = std::is_same_v<Sum, float> ? Float32SumStencils() : nullptr};
 }
 
 template <typename T>

@@ -13,6 +13,7 @@
 
 #include "core/kernels/elements.h"
 #include "core/kernels/kernels.h"
+#include "hwy/cache_control.h"
 #include "hwy/highway.h"
 
 // A lambda gets the target's instructions only if it is told to.
@@ -42,6 +43,8 @@ struct Vectors {
     }
     return hn::LoadU(D(), reinterpret_cast<const T*>(from));
   }
+  // One lane's worth, in every lane.
+  static HWY_INLINE V Repeat(const std::byte* from) { return hn::Set(D(), Get<T>(from, 0)); }
   static HWY_INLINE void Store(V v, std::byte* to) {
     if constexpr (kNeedsCopy) {
       alignas(kBytes) T lanes[kBytes / sizeof(T)];
@@ -96,6 +99,17 @@ struct MaxOp : Vectors<T, kVectorBytes> {
   }
 };
 
+// The bare instruction, which may lose a NaN but tells a NanWatch so.
+template <typename T, int64_t kVectorBytes = kFullBytes<T>>
+struct HopefulMaxOp : MaxOp<T, kVectorBytes> {
+  using typename MaxOp<T, kVectorBytes>::V;
+  using Half = HopefulMaxOp<T, kVectorBytes / 2>;
+  static constexpr bool kHopeful = true;
+
+  static HWY_INLINE V Combine(V a, V b) { return hn::Max(a, b); }
+  static HWY_INLINE V Combine(V a, V b, V c) { return hn::Max(hn::Max(a, b), c); }
+};
+
 // Loads 16-bit floats as integer keys that sort like them, and stores keys as floats again.
 template <typename Float, int64_t kVectorBytes = kFullBytes<int16_t>>
 struct HalfMaxOp : MaxOp<int16_t, kVectorBytes> {
@@ -110,9 +124,9 @@ struct HalfMaxOp : MaxOp<int16_t, kVectorBytes> {
   // Makes -inf the lowest key, and wraps negative NaNs round to the top.
   static HWY_INLINE V Shift() { return hn::Set(D(), 0x7FFF - kInfinityBits<Float>); }
 
-  static HWY_INLINE V Load(const std::byte* from) {
-    return hn::Sub(Mirror(Keys::Load(from)), Shift());
-  }
+  static HWY_INLINE V KeysOf(V v) { return hn::Sub(Mirror(v), Shift()); }
+  static HWY_INLINE V Load(const std::byte* from) { return KeysOf(Keys::Load(from)); }
+  static HWY_INLINE V Repeat(const std::byte* from) { return KeysOf(Keys::Repeat(from)); }
   static HWY_INLINE void Store(V keys, std::byte* to) {
     Keys::Store(Mirror(hn::Add(keys, Shift())), to);
   }
@@ -180,6 +194,9 @@ struct GuardedLoader {
     CopyPart(from, copy);
     return Op::Load(copy);
   }
+  HWY_INLINE typename Op::V Repeat(const std::byte* from) const {
+    return from >= begin && from < end ? Op::Repeat(from) : Op::Identity();
+  }
   HWY_NOINLINE void CopyPart(const std::byte* from, std::byte* copy) const {
     const int64_t first = std::clamp<int64_t>(begin - from, 0, Op::kBytes);
     const int64_t last = std::clamp<int64_t>(end - from, first, Op::kBytes);
@@ -191,11 +208,22 @@ struct GuardedLoader {
   const std::byte* end;
 };
 
-// Calls `body(i)` for each i below `kCount`, with no loop left.
+// Calls `body(i)` for each i below `kCount`. A loop would be unrolled too late for the arrays that
+// it indexes to become registers.
 template <int kCount, class Body>
-HWY_INLINE void Unrolled(Body body) {
-#pragma GCC unroll 16
-  for (int i = 0; i < kCount; ++i) body(i);
+HWY_INLINE void Unrolled([[maybe_unused]] Body body) {
+  if constexpr (kCount > 0) {
+    Unrolled<kCount - 1>(body);
+    body(std::integral_constant<int, kCount - 1>());
+  }
+}
+
+// A single stream from beyond the caches is faster if it is fetched this far ahead.
+inline constexpr int64_t kStreamAhead = 4096;
+
+template <int64_t kBytes>
+HWY_INLINE void PrefetchLines(const std::byte* from) {
+  Unrolled<CeilDiv(kBytes, 64)>([&](int line) POOLD_LAMBDA { hwy::Prefetch(from + line * 64); });
 }
 
 template <class Op, int kCount>

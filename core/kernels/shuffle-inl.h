@@ -114,27 +114,55 @@ class TablePicker {
   hn::Vec<DU> table_;
 };
 
-// In place of a count of taps: windows of two lanes that tile the row need each lane just once.
-inline constexpr int kAdjacentPair = -1;
+// Windows of `kLanes` adjacent lanes that tile the row need each lane just once.
+template <class Op, int kLanes>
+struct TilingPicker : EvenLanePicker<Op> {
+  using EvenLanePicker<Op>::EvenLanePicker;
+  static constexpr int kVectors = kLanes;
+
+  static HWY_INLINE typename Op::V Windows(const std::byte* from, Op /*unused*/) {
+    const typename Op::D d;
+    const auto* const lanes = reinterpret_cast<const typename Op::T*>(from);
+    typename Op::V taps[kLanes];
+    if constexpr (kLanes == 2) {
+      taps[0] = hn::ConcatEven(d, Op::Load(from + Op::kBytes), Op::Load(from));
+      taps[1] = hn::ConcatOdd(d, Op::Load(from + Op::kBytes), Op::Load(from));
+    } else if constexpr (kLanes == 3) {
+      hn::LoadInterleaved3(d, lanes, taps[0], taps[1], taps[2]);
+    } else {
+      hn::LoadInterleaved4(d, lanes, taps[0], taps[1], taps[2], taps[3]);
+    }
+    return CombineAll<Op, kLanes>(taps);
+  }
+
+  static HWY_INLINE typename Op::V Windows(const std::byte* from, GuardedLoader<Op> guarded) {
+    std::byte copy[kLanes * Op::kBytes];
+    for (int i = 0; i < kLanes; ++i) guarded.CopyPart(from + i * Op::kBytes, copy + i * Op::kBytes);
+    return Windows(copy, Op());
+  }
+};
+
+// In place of a count of taps, for a TilingPicker.
+inline constexpr int kTiling = -1;
 
 template <class Op, class Picker, int kTaps>
 HWY_NOINLINE void DecimateRows(const Runs& runs, const TapLoop taps, int64_t pixel_bytes,
                                int64_t stride, const std::byte* src_end) {
   const Picker picker(pixel_bytes, stride);
   const auto step = [&](const std::byte* from, auto loader) POOLD_LAMBDA {
-    if constexpr (kTaps == kAdjacentPair) {
-      const auto low = loader.Load(from);
-      const auto high = loader.Load(from + Op::kBytes);
-      return Op::Combine(picker.Pick(low, high), hn::ConcatOdd(typename Op::D(), high, low));
+    if constexpr (kTaps == kTiling) {
+      return Picker::Windows(from, loader);
+    } else {
+      const auto low = DenseWindows<Op, kTaps>(from, taps, loader);
+      if constexpr (Picker::kVectors == 1) return picker.Pick(low, low);
+      return picker.Pick(low, DenseWindows<Op, kTaps>(from + Op::kBytes, taps, loader));
     }
-    const auto low = DenseWindows<Op, kTaps>(from, taps, loader);
-    if constexpr (Picker::kVectors == 1) return picker.Pick(low, low);
-    return picker.Pick(low, DenseWindows<Op, kTaps>(from + Op::kBytes, taps, loader));
   };
   const int64_t dst_step = picker.pixels() * pixel_bytes;
   const int64_t src_step = dst_step * stride;
   const int64_t steps = CeilDiv(runs.bytes, dst_step);
-  const int64_t read = (taps.count - 1) * taps.step + Picker::kVectors * Op::kBytes;
+  const int64_t read =
+      (kTaps == kTiling ? 0 : (taps.count - 1) * taps.step) + Picker::kVectors * Op::kBytes;
   const int64_t row_read = (steps - 1) * src_step + read;
   const int64_t row_written = (steps - 1) * dst_step + Op::kBytes;
   const Loop rows = runs.inner;
@@ -149,6 +177,7 @@ HWY_NOINLINE void DecimateRows(const Runs& runs, const TapLoop taps, int64_t pix
       int64_t at = 0;
       if (HWY_LIKELY(room >= row_written && src_end - src >= row_read)) {
         for (int64_t left = steps; left > 0; --left, from += src_step, at += dst_step) {
+          PrefetchLines<Picker::kVectors * Op::kBytes>(from + kStreamAhead);
           Op::Store(step(from, Op()), dst + at);
         }
       } else {
@@ -183,12 +212,15 @@ void DecimateWith(const Runs& runs, TapLoop taps, int64_t pixel_bytes, int64_t s
 template <class Op>
 void Decimate(const Runs& runs, TapLoop taps, int64_t pixel_bytes, int64_t stride,
               const std::byte* src_end) {
-  if (stride == 2 && pixel_bytes == sizeof(typename Op::T)) {
-    if (taps.count == 2 && taps.step == pixel_bytes) {
-      return DecimateRows<Op, EvenLanePicker<Op>, kAdjacentPair>(runs, taps, pixel_bytes, stride,
-                                                                 src_end);
+  if (pixel_bytes == sizeof(typename Op::T)) {
+    if (taps.count == stride && taps.step == pixel_bytes && stride <= 4) {
+      const auto loop = stride == 2   ? DecimateRows<Op, TilingPicker<Op, 2>, kTiling>
+                        : stride == 3 ? DecimateRows<Op, TilingPicker<Op, 3>, kTiling>
+                                      : DecimateRows<Op, TilingPicker<Op, 4>, kTiling>;
+      return loop(runs, taps, pixel_bytes, stride, src_end);
     }
-    return DecimateWith<Op, EvenLanePicker<Op>>(runs, taps, pixel_bytes, stride, src_end);
+    if (stride == 2)
+      return DecimateWith<Op, EvenLanePicker<Op>>(runs, taps, pixel_bytes, stride, src_end);
   }
   if constexpr (sizeof(typename Op::T) < 4) {
     using Narrow = decltype(SixteenBytesOf<Op>());

@@ -1,9 +1,9 @@
-// The arguments of the stencil kernels, which pool the commonest windows (2x2, 3x3 and 2x2x2) in
-// one pass, with no scratch, by masking the taps outside a row.
+// The arguments of the stencil kernels, which pool the commonest windows (2x2, 3x3, 5x5 and 2x2x2)
+// in one pass, with no scratch. They walk down columns one vector wide, keep the rows that windows
+// share in registers, and mask the taps outside a row.
 #ifndef POOLD_CORE_KERNELS_STENCIL_H_
 #define POOLD_CORE_KERNELS_STENCIL_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -11,7 +11,7 @@
 
 namespace poold::kernels {
 
-inline constexpr int kMostStencilTaps = 3;
+inline constexpr int kMostStencilTaps = 5;
 
 struct StencilShape {
   int kernel;  // of height and width, as is the stride
@@ -19,6 +19,8 @@ struct StencilShape {
   int depth;        // taps of an unpadded depth axis, or 1
   bool even_lanes;  // pixels are single lanes, so that a stride of 2 takes every other one
 
+  // Windows that overlap are taken in pairs, which load the rows they share once.
+  constexpr int LongRowBand() const { return kernel > stride ? 2 : 1; }
   bool operator==(const StencilShape&) const = default;
 };
 
@@ -30,51 +32,66 @@ struct StencilSpan {
   int64_t src;  // offsets from the start of the row
   int64_t dst;
   int64_t position;  // the same as `src`, as an index
-  int64_t bytes;     // at least one vector; the last overlaps the one before
+  int64_t bytes;     // the last vector overlaps the one before; only a whole row is less than one
   int64_t pixels;    // how often it repeats, `bytes` further in dst and twice that in src
-  int64_t read;      // how far its loads reach from `src`, masked ones included
+  int64_t read;      // how far one vector's loads reach, masked ones included
   bool masked;       // whether any tap is outside
-  // But for the very first, if `after_pad`: even lanes need no mask to leave that one out.
-  bool after_pad;
 };
 
-// The input rows of one output row, as offsets from its first tap.
-struct StencilRows {
-  // A row outside the plane stands in as the nearest inside, which a max may count twice.
-  std::array<int64_t, 4> offsets;
-  std::array<int64_t, 4> positions;  // the same, as indices
-  std::array<bool, 4> inside;
-  float divisor;
-  bool masked;  // whether any is outside
-};
-
-// Max with indices: the index of the element at `src`, and how it grows with each step.
+// Max with indices: how an index grows with each step.
 struct Numbers {
-  int64_t first;
-  int64_t outer;
-  int64_t inner;
+  int64_t plane;
+  int64_t depth;
+  int64_t row;
   int64_t pixel;  // of dst, as is the lane
   int64_t lane;
   int64_t tap;
 };
 
-// One span of output rows that all look alike.
-struct StencilArgs {
-  const std::byte* src;
+// Where a stencil with a stride of 2 prefetches. Each step down a column fetches at `next` and
+// `apart` from there, and moves `next` on. After each column, `next` and `other` change places.
+struct Lookahead {
+  const std::byte* next;
+  const std::byte* other;
+  int64_t apart;
+};
+
+// Some output rows of some planes, few enough that their inputs stay in the first-level cache.
+struct StencilBlock {
+  const std::byte* src;  // at the first row of the first window, inside the plane or not
   std::byte* dst;
-  Loop outer;
-  Loop inner;
-  const StencilRows* rows;
-  const StencilSpan* span;
+  int64_t position;  // the index of the element at `src`
+  Loop planes;
+  int64_t src_step;  // from row to row
+  int64_t dst_step;
   int64_t tap_step;
+  int64_t depth_step;
+
+  // The first window's rows that are outside the plane, of those it shares with the next.
+  int above;
+  int below;
+  // The windows whose last row is inside, and those that follow them.
+  int64_t whole;
+  int64_t overhanging;
+
+  // Long rows are streams of their own. The block then has one plane and LongRowBand() windows.
+  bool long_rows;
+  mutable Lookahead lookahead;
+  // A stride of 1 prefetches this far past each load and store instead.
+  int64_t src_ahead;
+  int64_t dst_ahead;
 
   // Nothing outside these is read.
   const std::byte* src_begin;
   const std::byte* src_end;
-  // A window's first tap is mostly the last of the one before, so a hopeful max need not watch it
-  // for NaN, unless this says so.
-  bool watches_all;
-  bool divides;  // a float sum, by the divisors of rows and span
+  // The same as bounds on a column's loads in its first row.
+  const std::byte* lowest;
+  const std::byte* highest;
+  // A row shorter than a vector may spill into those after it, if the first ends by here.
+  const std::byte* dst_highest;
+
+  bool divides;      // a float sum, by the span's divisors
+  bool counts_rows;  // and by the window's rows too
 
   // Max with indices: where the winners go, in step with dst.
   std::byte* winners;

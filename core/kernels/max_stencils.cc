@@ -1,0 +1,43 @@
+// Compiles the stencils for max on the commonest types, once per instruction set.
+#include "core/kernels/stencil.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/kernels/max_stencils.cc"
+#include "hwy/foreach_target.h"
+// Must follow foreach_target.h.
+#include "core/kernels/stencil_bodies-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace poold::kernels::HWY_NAMESPACE {
+
+StencilFinder ChooseMaxStencils([[maybe_unused]] DataType dtype) {
+#if HWY_TARGET != HWY_SCALAR
+  switch (dtype) {
+    case DataType::kFloat32:
+      return StencilOf<ReducingBody, MaxOp<float>, Shape<5, 1, 1, false>>;
+    case DataType::kInt8:
+      return StencilOf<ReducingBody, MaxOp<int8_t>>;
+    case DataType::kUint8:
+      return StencilOf<ReducingBody, MaxOp<uint8_t>>;
+    case DataType::kFloat16:
+      return StencilOf<ReducingBody, HalfMaxOp<Float16>>;
+    case DataType::kBFloat16:
+      return StencilOf<ReducingBody, HalfMaxOp<BFloat16>>;
+    default:
+      break;
+  }
+#endif
+  return nullptr;
+}
+
+}  // namespace poold::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace poold::kernels {
+
+HWY_EXPORT(ChooseMaxStencils);
+StencilFinder MaxStencils(DataType dtype) { return HWY_DYNAMIC_DISPATCH(ChooseMaxStencils)(dtype); }
+
+}  // namespace poold::kernels
+#endif
