@@ -114,7 +114,7 @@ void Tiling::CutTasks(const Space& space, int64_t input_bytes, int64_t output_by
 void Tiling::SliceWindows(const Space& space, int64_t lane_bytes) {
   const Sizes inputs = space.InputSizes(task_);
   const int64_t bytes = Volume(inputs) * lane_bytes;
-  if (bytes <= kTaskBytes) return;
+  if (bytes <= kTaskBytes * (output_boxes() < 8 ? 1 : 2)) return;
   Sizes taps{1, 1, 1, 1, 1};
   for (int dim = kDepth; dim <= kWidth; ++dim) {
     // Slices of overlapping windows would leave more partial results than there are inputs.

@@ -162,32 +162,40 @@ HWY_NOINLINE void FoldLongWindow(const Runs& runs, TapLoop taps) {
   const int64_t length = taps.count / kStreams;
   const int64_t apart = length * taps.step;
   const int64_t last = runs.bytes - Op::kBytes;
+  typename Op::V parts[kStretch / Op::kBytes];
   alignas(Total<Op>) std::byte storage[kStretch / Op::kBytes * sizeof(Total<Op>)];
   auto* const totals = reinterpret_cast<Total<Op>*>(storage);
   ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
     for (int64_t begin = 0; begin < last + Op::kBytes; begin += kStretch) {
       const auto each = [&](auto body) POOLD_LAMBDA {
         const int64_t end = std::min(begin + kStretch - Op::kBytes, last);
-        Total<Op>* total = totals;
-        for (int64_t at = begin; at < end; at += Op::kBytes) body(*total++, at);
-        body(*total, end);
+        int i = 0;
+        for (int64_t at = begin; at < end; at += Op::kBytes) body(i++, at);
+        body(i, end);
       };
-      each([&](Total<Op>& total, int64_t at) POOLD_LAMBDA {
-        new (&total) Total<Op>();
-        total.Reset(FoldFixed<Op, kStreams>(src + at, apart));
-      });
-      for (int64_t tap = 1; tap < length; tap += 2) {
-        const std::byte* const from = src + tap * taps.step;
-        each([&](Total<Op>& total, int64_t at) POOLD_LAMBDA {
-          const auto first = FoldFixed<Op, kStreams>(from + at, apart);
-          if (tap + 1 == length) return total.Add(first);
-          total.Add(first, FoldFixed<Op, kStreams>(from + taps.step + at, apart));
-        });
+      const std::byte* from = src;
+      const auto fold = [&](int64_t at)
+                            POOLD_LAMBDA { return FoldFixed<Op, kStreams>(from + at, apart); };
+      each([&](int i, int64_t at)
+               POOLD_LAMBDA { (new (totals + i) Total<Op>())->Reset(fold(at)); });
+      // Compensation is slow, so it takes three steps at a time.
+      for (int64_t left = length - 1; left > 0; --left) {
+        from += taps.step;
+        const bool starts = left % 3 == 0 || left == length - 1;
+        if (left % 3 != 1 && starts) {
+          each([&](int i, int64_t at) POOLD_LAMBDA { parts[i] = fold(at); });
+        } else if (left % 3 != 1) {
+          each([&](int i, int64_t at) POOLD_LAMBDA { parts[i] = Op::Combine(fold(at), parts[i]); });
+        } else {
+          each([&](int i, int64_t at) POOLD_LAMBDA {
+            starts ? totals[i].Add(fold(at)) : totals[i].Add(fold(at), parts[i]);
+          });
+        }
       }
-      each([&](Total<Op>& total, int64_t at) POOLD_LAMBDA {
+      each([&](int i, int64_t at) POOLD_LAMBDA {
         for (int64_t tap = length * kStreams; tap < taps.count; ++tap)
-          total.Add(Op::Load(src + tap * taps.step + at));
-        Op::Store(total.value(), dst + at);
+          totals[i].Add(Op::Load(src + tap * taps.step + at));
+        Op::Store(totals[i].value(), dst + at);
       });
     }
   });

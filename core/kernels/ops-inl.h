@@ -59,7 +59,7 @@ struct Vectors {
 template <typename T>
 inline constexpr int64_t kFullBytes = hn::MaxLanes(hn::ScalableTag<T>()) * sizeof(T);
 
-// Keeps NaN, which no Max instruction does on every target.
+// Keeps NaN, which Highway's Max does not.
 template <typename T, int64_t kVectorBytes = kFullBytes<T>>
 struct MaxOp : Vectors<T, kVectorBytes> {
   using typename Vectors<T, kVectorBytes>::D;
@@ -83,6 +83,12 @@ struct MaxOp : Vectors<T, kVectorBytes> {
       return hn::Max(a, b);
     } else if constexpr (kX86) {
       return hn::Or(hn::Max(a, b), hn::VecFromMask(D(), hn::IsNaN(a)));
+#if HWY_TARGET == HWY_NEON
+    } else if constexpr (kVectorBytes == 16 && sizeof(T) == 4) {
+      return V(vmaxq_f32(a.raw, b.raw));  // unlike the instruction that Highway picks
+    } else if constexpr (kVectorBytes == 16) {
+      return V(vmaxq_f64(a.raw, b.raw));
+#endif
     } else {
       return hn::Or(hn::Max(a, b), hn::VecFromMask(D(), hn::Or(hn::IsNaN(a), hn::IsNaN(b))));
     }

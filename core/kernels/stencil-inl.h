@@ -74,7 +74,7 @@ class Descent {
       Unrolled<S::kStride>(
           [&](int i) POOLD_LAMBDA { take_row(kShared + i, !overhangs || i < S::kStride - 1); });
       body.NextWindow(overhangs);
-      if (S::kStride == 1) hwy::Prefetch(place.dst + dst_ahead_);
+      body.Prefetch(place.dst + dst_ahead_);
       Unrolled<kWidth>([&](int i) POOLD_LAMBDA {
         auto result = Body::template Merge<S::kKernel>(window[i][0]);
         if constexpr (S::kDepth == 2) {

@@ -86,6 +86,9 @@ class ReducingBody {
   HWY_INLINE ReducingBody(const StencilBlock& block, const StencilSpan& span)
       : bytes_(span.bytes), divides_(block.divides), taps_(block, span), divisors_(block, span) {}
 
+  static HWY_INLINE void Prefetch(const std::byte* dst) {
+    if (S::kStride == 1) hwy::Prefetch(dst);
+  }
   HWY_INLINE void StartColumn() { divisors_.StartColumn(); }
   HWY_INLINE void NextWindow(bool overhangs) { divisors_.NextWindow(overhangs); }
 
@@ -183,6 +186,10 @@ class WinnerBody {
       first_inside_ = hn::AndNot(hn::BitCast(DI(), taps_.first_inside()), Positions(numbers_.tap));
   }
 
+  HWY_INLINE void Prefetch(const std::byte* dst) const {
+    hwy::Prefetch(dst);
+    PrefetchLines<2 * kBytes>(winners_ + (dst - dst_) * 2);
+  }
   static void StartColumn() {}
   static void NextWindow(bool /*overhangs*/) {}
   static bool Trusted() { return true; }

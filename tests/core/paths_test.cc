@@ -1,0 +1,100 @@
+// The places where the kernels change their method: by row length, by input size and at a NaN.
+#include <cfenv>
+#include <cmath>
+
+#include "gtest/gtest.h"
+#include "poold/plan.h"
+#include "tests/core/harness.h"
+#include "tests/support/planes.h"
+#include "tests/support/random_case.h"
+
+namespace poold::test {
+namespace {
+
+using enum DataType;
+using enum Operation;
+
+constexpr Layout kFirst = Layout::kChannelsFirst;
+
+Window Square(int64_t kernel, int64_t stride, int64_t before, int64_t after) {
+  return {.kernel = {kernel, kernel},
+          .strides = {stride, stride},
+          .pads_before = {before, before},
+          .pads_after = {after, after}};
+}
+
+const Window kSquares[] = {Square(2, 2, 0, 0), Square(2, 2, 0, 1), Square(2, 1, 1, 1),
+                           Square(3, 2, 1, 1), Square(3, 2, 0, 1), Square(3, 1, 1, 1),
+                           Square(3, 1, 0, 1), Square(5, 1, 2, 2), Square(5, 1, 1, 2),
+                           Square(3, 3, 0, 0), Square(4, 4, 0, 0)};
+
+void ExpectRightWithEachArithmetic(Layout layout, const Window& window, const Dims& shape,
+                                   Random& random) {
+  const PoolSpec max{kMax, layout, window};
+  const PoolSpec winners{kMax, layout, window, random.UpTo(IndexConvention::kTensorflowWithBatch)};
+  const PoolSpec average{
+      .op = kAverage, .layout = layout, .window = window, .count_include_pad = random.OneIn(3)};
+  const DataType narrow = random.Pick({kInt8, kUint8, kFloat16, kBFloat16});
+  const Flavor hard = random.Pick({Flavor::kTies, Flavor::kSpecials, Flavor::kLowest});
+  ExpectMatchesReference(RandomInputs(max, {kFloat32, shape}, Flavor::kNegative, random));
+  ExpectMatchesReference(RandomInputs(max, {narrow, shape}, Flavor::kAnyBits, random));
+  ExpectMatchesReference(RandomInputs(winners, {kFloat32, shape}, hard, random));
+  ExpectMatchesReference(RandomInputs(average, {kFloat32, shape}, Flavor::kUniform, random));
+}
+
+TEST(PathsTest, SquareWindowsAreRightAtEveryRowLength) {
+  Random random(1);
+  for (const Window& window : kSquares) {
+    const int64_t least =
+        std::max<int64_t>(1, window.kernel[0] - window.pads_before[0] - window.pads_after[0]);
+    for (int64_t width = least; width < 2500 && !HasFailure(); width += 1 + width / 6) {
+      const Layout layout = width < 100 && random.OneIn(2) ? Layout::kChannelsLast : kFirst;
+      const int64_t channels = layout == kFirst ? 3 : random.Pick({3, 8, 16, 24, 37});
+      const int64_t height = least + random.Pick({0, 1, 2, 5, width < 70 ? 40 : 6});
+      ExpectRightWithEachArithmetic(layout, window,
+                                    Planes(layout, 1, channels, {height, width}).Shape(), random);
+    }
+  }
+}
+
+TEST(PathsTest, AnInputBeyondTheCachesIsRight) {
+  Random random(2);
+  ExpectMatchesReference(RandomInputs({kMax, kFirst, kSquares[3]}, {kFloat32, {1, 300, 107, 101}},
+                                      Flavor::kUniform, random));
+}
+
+TEST(PathsTest, ALoneNanIsKeptByEveryMethod) {
+  Random random(3);
+  std::vector<decltype(PoolSpec::window)> windows(std::begin(kSquares), std::end(kSquares));
+  windows.insert(windows.end(), {Square(13, 1, 6, 6), Square(7, 3, 0, 0), GlobalWindow{}});
+  for (const auto& window : windows) {
+    for (int round = 0; round < 12 && !HasFailure(); ++round) {
+      const Layout layout = kLayouts[round % 2];
+      const TensorDesc desc{round % 3 == 0 ? kFloat64 : kFloat32,
+                            Planes(layout, 1, random.Pick({2, 70}), {13, 37}).Shape()};
+      const Case c = RandomInputs({kMax, layout, window}, desc, Flavor::kUniform, random);
+      Store(desc.dtype, c.x.data().data(), random.Between(0, desc.elements() - 1), NAN);
+      ExpectMatchesReference(c);
+    }
+  }
+}
+
+#ifdef __x86_64__
+TEST(PathsTest, MaxLeavesTheCallersInvalidFlagAsItWas) {
+  for (const Real first : {Real{1}, Real{NAN}}) {
+    const Case c{{kMax, kFirst, kSquares[0]}, MakeTensor(kFloat32, {1, 1, 2, 32}, {first, 2})};
+    const Plan plan = Plan::Create(c.spec, c.x.desc()).value();
+    for (const int raised : {0, FE_INVALID}) {
+      const Tensor y(plan.output());
+      std::feclearexcept(FE_INVALID);
+      std::feraiseexcept(raised);
+      ASSERT_TRUE(plan.Run({.x = c.x.data(), .y = y.data()}).ok());
+      EXPECT_EQ(std::fetestexcept(FE_INVALID), raised);
+      EXPECT_EQ(std::isnan(y.values<float>()[0]), std::isnan(first));
+    }
+  }
+}
+#endif
+
+}  // namespace
+}  // namespace poold::test
