@@ -75,10 +75,16 @@ grpc::ByteBuffer Serialize(const google::protobuf::MessageLite& message) {
 WireMessage::WireMessage(grpc::ByteBuffer& buffer) {
   // Fails only for a buffer that holds no message, which then reads as an empty one.
   static_cast<void>(buffer.Dump(&slices_));
-  buffer.Clear();
+  buffer_.Swap(&buffer);
   for (const grpc::Slice& slice : slices_) {
     bytes_.Append(std::as_bytes(std::span(slice.begin(), slice.size())));
   }
+}
+
+void WireMessage::Swap(WireMessage& other) noexcept {
+  buffer_.Swap(&other.buffer_);
+  slices_.swap(other.slices_);
+  std::swap(bytes_, other.bytes_);
 }
 
 }  // namespace poold

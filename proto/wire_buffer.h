@@ -71,12 +71,20 @@ class WireMessage {
   // Leaves `buffer` empty.
   explicit WireMessage(grpc::ByteBuffer& buffer);
   // A copy would point into the original's short slices, which hold their bytes inline.
-  WireMessage(WireMessage&&) = default;
-  WireMessage& operator=(WireMessage&&) = default;
+  WireMessage(WireMessage&& other) noexcept { Swap(other); }
+  WireMessage& operator=(WireMessage&& other) noexcept {
+    WireMessage(std::move(other)).Swap(*this);
+    return *this;
+  }
 
   const Rope& bytes() const { return bytes_; }
 
  private:
+  void Swap(WireMessage& other) noexcept;
+
+  // Outlives the slices. While its memory quota is full, gRPC 1.51 can crash if a slice drops the
+  // last reference to received bytes; a buffer does so safely.
+  grpc::ByteBuffer buffer_;
   std::vector<grpc::Slice> slices_;
   Rope bytes_;
 };
