@@ -16,7 +16,7 @@ using internal::PoolExchange;
 using internal::Retries;
 
 // A call whose messages hold no tensors.
-class PlainExchange final : public internal::Exchange {
+class PlainExchange : public internal::Exchange {
  public:
   PlainExchange(const char* name, const google::protobuf::MessageLite& request,
                 google::protobuf::MessageLite& response)
@@ -37,6 +37,19 @@ class PlainExchange final : public internal::Exchange {
   const std::string method_;
   const google::protobuf::MessageLite& request_;
   google::protobuf::MessageLite& response_;
+};
+
+// Finds out whether a held request gets through; see Backlog.
+class TrialExchange final : public PlainExchange {
+ public:
+  static constexpr absl::Duration kTimeout = absl::Seconds(2);
+
+  TrialExchange() : PlainExchange("GetServerInfo", request_, response_) {}
+  bool always_held() const override { return true; }
+
+ private:
+  v1::GetServerInfoRequest request_;
+  v1::GetServerInfoResponse response_;
 };
 
 // An exchange that keeps its own copy of the requests, but not of their data.
@@ -92,11 +105,13 @@ class Client::Impl {
   absl::Time Deadline(const CallOptions& options) const { return absl::Now() + Timeout(options); }
 
   Outcome Run(internal::Exchange& exchange, absl::Time deadline) {
+    TryHolding();
     return internal::UnaryCall(*connections_, exchange, {options_.max_attempts, deadline}).Run();
   }
 
   template <class Done>
   void Start(std::span<const Request> requests, bool batch, absl::Time deadline, Done done) {
+    TryHolding();
     auto call = std::make_shared<AsyncExchange>(requests, batch, max_message_bytes(), arena_);
     PoolExchange& exchange = call->exchange;
     poller_.Start(*connections_, exchange, {options_.max_attempts, deadline},
@@ -154,6 +169,16 @@ class Client::Impl {
   }
 
  private:
+  void TryHolding() {
+    internal::Backlog& backlog = connections_->backlog();
+    if (!backlog.StartTrial()) return;
+    const auto trial = std::make_shared<TrialExchange>();
+    poller_.Start(*connections_, *trial, {1, absl::Now() + TrialExchange::kTimeout},
+                  [trial, &backlog](Outcome& outcome) {
+                    if (outcome.status.ok()) backlog.TrialSucceeded();
+                  });
+  }
+
   const ClientOptions options_;
   const std::unique_ptr<internal::Connections> connections_;
   internal::SharedArena arena_;

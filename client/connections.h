@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "client/backlog.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/generic/generic_stub.h"
@@ -24,9 +25,11 @@ class Connections {
 
   // The next in turn, passing over those that are known to be down.
   grpc::GenericStub Next();
+  Backlog& backlog() { return backlog_; }
 
  private:
   std::vector<std::shared_ptr<grpc::Channel>> channels_;
+  Backlog backlog_;
   std::atomic<size_t> turn_ = 0;
 };
 

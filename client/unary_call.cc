@@ -33,11 +33,39 @@ void UnaryCall::Send() {
   if (!outcome_.status.ok()) return WakeAt(absl::InfinitePast());
   Attempt& attempt = attempt_.emplace();
   attempt.context.set_deadline(absl::ToChronoTime(retries_.deadline()));
-  attempt.context.AddMetadata(kSizeHintHeader, std::to_string(writer.size()));
+  attempt.bytes = writer.size();
+  attempt.context.AddMetadata(kSizeHintHeader, std::to_string(attempt.bytes));
+  if (connections_.backlog().Add(attempt.bytes) || exchange_.always_held()) {
+    attempt.context.AddMetadata(kHeldHeader, "1");
+    attempt.request = writer.Finish();
+    attempt.held = connections_.Next().PrepareCall(&attempt.context, exchange_.method(), queue_);
+    attempt.held->StartCall(tag_);
+    return;
+  }
   attempt.reader = connections_.Next().PrepareUnaryCall(&attempt.context, exchange_.method(),
                                                         writer.Finish(), queue_);
   attempt.reader->StartCall();
   attempt.reader->Finish(&attempt.reply, &attempt.status, tag_);
+}
+
+// Returns false if there are no more. Once the call has failed, the rest end at once.
+bool UnaryCall::StartHeldStep(Attempt& attempt) {
+  switch (attempt.steps++) {
+    case 0:
+      attempt.held->ReadInitialMetadata(tag_);
+      return true;
+    case 1:
+      attempt.held->WriteLast(attempt.request, {}, tag_);
+      return true;
+    case 2:
+      attempt.held->Read(&attempt.reply, tag_);
+      return true;
+    case 3:
+      attempt.held->Finish(&attempt.status, tag_);
+      return true;
+    default:
+      return false;
+  }
 }
 
 bool UnaryCall::Advance() {
@@ -47,6 +75,8 @@ bool UnaryCall::Advance() {
     return false;
   }
   if (attempt_) {
+    if (attempt_->held && StartHeldStep(*attempt_)) return false;
+    connections_.backlog().Remove(attempt_->bytes);
     outcome_ = Outcome::Of(attempt_->status, attempt_->context);
     exchange_.Decode(WireMessage(attempt_->reply).bytes(), outcome_);
     attempt_.reset();

@@ -23,6 +23,7 @@ class Exchange {
  public:
   virtual ~Exchange() = default;
   virtual const std::string& method() const = 0;
+  virtual bool always_held() const { return false; }
   // Writes the request for one try. Slices of the caller's memory must hold `lease`.
   virtual Outcome Encode(WireWriter& writer, const Owner& lease) = 0;
   // Takes the end of one try, and may change its outcome.
@@ -51,11 +52,17 @@ class UnaryCall {
   struct Attempt {
     grpc::ClientContext context;
     std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
+    // In its place if the request is held back, with the number of steps that have been started.
+    std::unique_ptr<grpc::GenericClientAsyncReaderWriter> held;
+    int steps = 0;
+    int64_t bytes = 0;
+    grpc::ByteBuffer request;
     grpc::ByteBuffer reply;
     grpc::Status status;
   };
 
   void Send();
+  bool StartHeldStep(Attempt& attempt);
   void WakeAt(absl::Time time);
 
   Connections& connections_;

@@ -2,6 +2,7 @@
 #ifndef POOLD_PROTO_GRPC_VERSIONS_H_
 #define POOLD_PROTO_GRPC_VERSIONS_H_
 
+#include <cstdlib>
 #include <memory>
 
 #include "absl/strings/string_view.h"
@@ -24,6 +25,13 @@ namespace poold {
 // Once its ResourceQuota has been full, current gRPC goes on refusing calls and connections long
 // after the memory is free. Seen on 1.83, and not on 1.51.
 inline constexpr bool kFullQuotaLingers = GRPC_CPP_VERSION_MINOR > 51;
+
+// Current gRPC polls sockets on threads of its own, and the hop to ours costs a third of the rate.
+// For a program to call before it uses gRPC; a GRPC_EXPERIMENTS of the user's wins.
+inline void PollOnCallingThreads() {
+  if (GRPC_CPP_VERSION_MINOR >= 60)
+    setenv("GRPC_EXPERIMENTS", "-event_engine_listener,-event_engine_client", /*replace=*/0);
+}
 
 using CertificateProvider = std::shared_ptr<grpc::experimental::CertificateProviderInterface>;
 

@@ -13,6 +13,9 @@ namespace poold {
 
 // The size of the request message, which lets the server admit a call before reading it.
 inline constexpr char kSizeHintHeader[] = "poold-request-bytes";
+// The caller holds its one message back until the response headers come, which they do once the
+// call is admitted.
+inline constexpr char kHeldHeader[] = "poold-request-held";
 // How long to wait before a retry; negative if none can succeed.
 inline constexpr char kRetryHintTrailer[] = "grpc-retry-pushback-ms";
 

@@ -12,6 +12,9 @@ constexpr int64_t kCallBytes = 16 << 10;
 constexpr int kUnhintedReads = 4;
 constexpr size_t kRememberedPeers = 8192;
 constexpr std::chrono::milliseconds kContentionMemory(500);
+constexpr std::chrono::milliseconds kShortestRetry(100);
+constexpr std::chrono::milliseconds kLongestRetry(2000);
+constexpr std::chrono::milliseconds kRetrySpacing(2);
 
 }  // namespace
 
@@ -39,23 +42,28 @@ bool Admission::Fits(const Ticket& ticket, int64_t charge) const {
   return !IsLarge(charge) || other_large == 0 || other_large + charge <= options_.budget / 16 * 15;
 }
 
-bool Admission::TryGrant(Ticket& ticket, bool& large_must_wait) {
+bool Admission::TryGrant(Ticket& ticket, bool out_of_turn) {
   const bool reads = !ticket.wanted_;
   if (reads && ticket.peer_ && ticket.peer_->reading >= kUnhintedReads) return false;
   const int64_t charge = ChargeOf(ticket);
-  const bool large = IsLarge(charge);
-  if (reads && large && large_must_wait) return false;
+  const int64_t guess = reads ? GuessOf(ticket) : 0;
+  // What fits in the lookahead arrives whether or not it is read.
+  const bool paced = guess > ticket.lookahead_ && !out_of_turn;
+  Lane* const lane = IsLarge(charge) ? &large_ : paced ? &medium_ : nullptr;
+  if (reads && lane != nullptr && lane->has_waiter) return false;
   const bool fits = Fits(ticket, charge);
   if (!fits) NoteContention();
-  const int64_t guess = large && reads ? GuessOf(ticket) : 0;
-  if (!fits || (guess > 0 && readers_ >= 2 && reading_bytes_ + guess > options_.read_ahead)) {
-    large_must_wait |= large;
+  if (!fits || (paced && lane->readers >= 2 && lane->bytes + guess > read_ahead_)) {
+    if (lane != nullptr) lane->has_waiter = true;
     return false;
   }
   if (reads) {
     ticket.reading_ = guess;
-    reading_bytes_ += guess;
-    readers_ += guess > 0 ? 1 : 0;
+    ticket.lane_ = lane;
+    if (lane != nullptr) {
+      lane->bytes += guess;
+      ++lane->readers;
+    }
     if (ticket.peer_) ++ticket.peer_->reading;
   }
   Charge(ticket, charge, ticket.wanted_own_);
@@ -74,19 +82,20 @@ void Admission::Charge(Ticket& ticket, int64_t bytes, int64_t own) {
 }
 
 Admission::Verdict Admission::Enter(Ticket& ticket, std::optional<int64_t> hint,
-                                    const std::string& peer) {
+                                    const std::string& peer, bool held) {
   if (hint > std::min(options_.max_message, options_.budget)) return Verdict::kTooLarge;
   const std::lock_guard lock(mutex_);
   ticket.hint_ = std::max<int64_t>(hint.value_or(0), 0);
+  ticket.lookahead_ = held ? 0 : options_.lookahead;
   if (!hint) {
     if (peers_.size() >= kRememberedPeers) peers_.clear();
     std::shared_ptr<Peer>& known = peers_[peer];
     ticket.peer_ = known = known ? known : std::make_shared<Peer>();
   }
-  if (TryGrant(ticket, large_waits_)) return Verdict::kGranted;
+  if (TryGrant(ticket)) return Verdict::kGranted;
   // A new connection's guess is far too high for a burst of small calls.
   const bool stranger = ticket.peer_ && !ticket.peer_->recent_bytes;
-  return Wait(ticket, kCallBytes + (stranger ? 0 : std::min(GuessOf(ticket), options_.lookahead)));
+  return Wait(ticket, kCallBytes + (stranger ? 0 : std::min(GuessOf(ticket), ticket.lookahead_)));
 }
 
 void Admission::EndRead(Ticket& ticket, std::optional<int64_t> bytes) {
@@ -105,7 +114,7 @@ Admission::Verdict Admission::Resize(Ticket& ticket, int64_t received, int64_t o
   const std::lock_guard lock(mutex_);
   ticket.wanted_ = received + own;
   ticket.wanted_own_ = own;
-  if (TryGrant(ticket, large_waits_)) {
+  if (TryGrant(ticket)) {
     GrantWaiters();
     return Verdict::kGranted;
   }
@@ -119,9 +128,11 @@ Admission::Verdict Admission::Resize(Ticket& ticket, int64_t received, int64_t o
 }
 
 Admission::Verdict Admission::Wait(Ticket& ticket, int64_t buffered) {
-  if (buffered_bytes_ + buffered > std::max<int64_t>(options_.budget / 8, 8 << 20)) {
+  if (buffered_bytes_ + buffered > std::max<int64_t>(options_.budget / 8, 20 << 20)) {
+    // Turns are for speed alone, and no reason to refuse a call.
+    const bool granted = TryGrant(ticket, /*out_of_turn=*/true);
     GrantWaiters();
-    return Verdict::kBusy;
+    return granted ? Verdict::kGranted : Verdict::kBusy;
   }
   ticket.buffered_ = buffered;
   buffered_bytes_ += buffered;
@@ -148,8 +159,10 @@ bool Admission::StopWaiting(Ticket& ticket) {
 
 void Admission::LeaveReaders(Ticket& ticket) {
   if (!ticket.reading_) return;
-  reading_bytes_ -= *ticket.reading_;
-  readers_ -= *ticket.reading_ > 0 ? 1 : 0;
+  if (ticket.lane_ != nullptr) {
+    ticket.lane_->bytes -= *ticket.reading_;
+    --ticket.lane_->readers;
+  }
   if (ticket.peer_) --ticket.peer_->reading;
   ticket.reading_.reset();
 }
@@ -164,17 +177,36 @@ void Admission::Release(Ticket& ticket) {
 void Admission::GrantWaiters() {
   // Bounds the time under the lock; those further back move up as these are served.
   constexpr int kMostPassedOver = 64;
-  large_waits_ = false;
+  medium_.has_waiter = large_.has_waiter = false;
   int passed_over = 0;
   for (auto next = waiters_.begin(); next != waiters_.end() && passed_over < kMostPassedOver;) {
     Ticket& ticket = **next++;
-    if (TryGrant(ticket, large_waits_)) {
+    if (TryGrant(ticket)) {
       Dequeue(ticket);
       ticket.wake_();
     } else {
       ++passed_over;
     }
   }
+}
+
+void Admission::Pace(double busy) {
+  const std::lock_guard lock(mutex_);
+  const int64_t calm = kCalmReadAheads * options_.read_ahead;
+  if (busy > 0.85) {
+    read_ahead_ = std::clamp(read_ahead_ / 2, options_.read_ahead, calm);
+  } else if (busy < 0.6) {
+    read_ahead_ =
+        std::min(2 * read_ahead_, waiters_.empty() ? calm : std::max(calm, options_.budget));
+    GrantWaiters();
+  }
+}
+
+std::chrono::milliseconds Admission::NextRetryDelay() {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  last_retry_ = std::clamp(last_retry_ + kRetrySpacing, now + kShortestRetry, now + kLongestRetry);
+  return std::chrono::duration_cast<std::chrono::milliseconds>(last_retry_ - now);
 }
 
 void Admission::NoteContention() { last_contended_ = std::chrono::steady_clock::now(); }

@@ -25,7 +25,7 @@ class Admission {
     int64_t budget;
     int64_t max_message;
     int64_t lookahead;   // what gRPC takes in of a call that is not being read
-    int64_t read_ahead;  // how much to read at once; more would only share the same bandwidth
+    int64_t read_ahead;  // what a saturated server reads at once; more would leave the cache
   };
 
   struct Usage {
@@ -38,11 +38,14 @@ class Admission {
 
   // `on_change` is told of large changes in usage, under the lock.
   Admission(const Options& options, std::function<void(const Usage&)> on_change)
-      : options_(options), on_change_(std::move(on_change)) {}
+      : options_(options),
+        on_change_(std::move(on_change)),
+        read_ahead_(kCalmReadAheads * options.read_ahead) {}
 
   // Asks to read a message of `hint` bytes or, with no hint, one like those that `peer` sent
-  // lately.
-  Verdict Enter(Ticket& ticket, std::optional<int64_t> hint, const std::string& peer);
+  // lately. If it is `held`, the caller sends none of it until it is admitted.
+  Verdict Enter(Ticket& ticket, std::optional<int64_t> hint, const std::string& peer,
+                bool held = false);
   // Lets another call start reading: this one's message has come, or is taking long.
   void EndRead(Ticket& ticket, std::optional<int64_t> bytes);
   // Asks to hold `received` bytes of gRPC's and `own` bytes besides. Shrinking is always granted.
@@ -50,6 +53,14 @@ class Admission {
   // Ends a wait. Returns whether it had been granted after all.
   bool StopWaiting(Ticket& ticket);
   void Release(Ticket& ticket);
+
+  // Reads fewer messages at once while a thread that reads is `busy` nearly all of the time, and
+  // more while it is not, as when callers are distant or slow.
+  void Pace(double busy);
+
+  // When a refused call should come back. A refusal costs as much as a small call, so the more
+  // there are, the further their retries are spread.
+  std::chrono::milliseconds NextRetryDelay();
 
   // Whether a call has lately had to wait for memory, or been refused it.
   bool contended() const;
@@ -60,6 +71,14 @@ class Admission {
     std::optional<int64_t> recent_bytes;
     int reading = 0;
   };
+
+  // The calls of one size that take turns to read.
+  struct Lane {
+    int64_t bytes = 0;
+    int readers = 0;
+    bool has_waiter = false;
+  };
+  static constexpr int64_t kCalmReadAheads = 16;
 
  public:
   class Ticket {
@@ -75,9 +94,11 @@ class Admission {
     std::function<void()> wake_;
     std::shared_ptr<Peer> peer_;
     int64_t hint_ = 0;
+    int64_t lookahead_ = 0;
     int64_t charged_ = 0;
     int64_t own_ = 0;
     std::optional<int64_t> reading_;
+    Lane* lane_ = nullptr;  // while it reads
     // What it asks for; no `wanted_` means that it asks to read.
     std::optional<int64_t> wanted_;
     int64_t wanted_own_ = 0;
@@ -91,7 +112,7 @@ class Admission {
   int64_t GuessOf(const Ticket& ticket) const;
   int64_t ChargeOf(const Ticket& ticket) const;
   bool Fits(const Ticket& ticket, int64_t charge) const;
-  bool TryGrant(Ticket& ticket, bool& large_must_wait);
+  bool TryGrant(Ticket& ticket, bool out_of_turn = false);
   void Charge(Ticket& ticket, int64_t bytes, int64_t own);
   Verdict Wait(Ticket& ticket, int64_t buffered);
   void Dequeue(Ticket& ticket);
@@ -107,11 +128,12 @@ class Admission {
   Usage usage_;
   Usage reported_;
   int64_t large_bytes_ = 0;
-  int64_t reading_bytes_ = 0;  // of large calls, as is the count
-  int readers_ = 0;
+  int64_t read_ahead_;  // per lane
+  Lane medium_;
+  Lane large_;
   std::list<Ticket*> waiters_;  // those that hold memory first
-  bool large_waits_ = false;
   int64_t buffered_bytes_ = 0;
+  std::chrono::steady_clock::time_point last_retry_{};
   std::unordered_map<std::string, std::shared_ptr<Peer>> peers_;
 };
 

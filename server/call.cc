@@ -19,7 +19,6 @@ constexpr milliseconds kReadTurn(200);
 // A unary message gets --stall-timeout and, unless others wait for its memory, a millisecond more
 // for each so many bytes.
 constexpr int64_t kSlowestBytesPerMs = 1000;
-constexpr char kRetryAfterMs[] = "100";
 
 // The small submissions that this thread has collected for its next batch.
 thread_local std::vector<Submission*> next_batch;
@@ -85,7 +84,8 @@ Task<absl::Status> Call::AwaitGrant(Verdict verdict) {
 
 Task<absl::StatusOr<WireMessage>> Call::AdmitAndRead() {
   const std::optional<int64_t> hint = FindNumber(grpc_.client_metadata(), kSizeHintHeader);
-  const Verdict verdict = context.admission.Enter(ticket_, hint, hint ? "" : grpc_.peer());
+  const Verdict verdict = context.admission.Enter(ticket_, hint, hint ? "" : grpc_.peer(),
+                                                  !Header(kHeldHeader).empty());
   if (verdict == Verdict::kTooLarge) {
     const bool by_budget = context.options.memory_budget < context.options.max_message_size;
     co_return Refuse(
@@ -123,6 +123,11 @@ Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience,
       context.options.stall_timeout + milliseconds(expected_bytes / kSlowestBytesPerMs);
   Clock::time_point calm = began;
   bool has_turn = patience == Patience::kUnary;
+  if (patience == Patience::kUnary && !Header(kHeldHeader).empty()) {
+    stream_.SendInitialMetadata(write_.Begin());
+    co_await AwaitWrite({}, patience);
+    POOLD_CO_RETURN_IF_ERROR(Interruption());
+  }
   stream_.Read(&incoming_, read_.Begin());
   for (co_await changed; read_.pending; co_await changed) {
     POOLD_CO_RETURN_IF_ERROR(Interruption());
@@ -263,8 +268,9 @@ Task<bool> Call::Finish(absl::Status status, const std::string& method, MethodMe
     if (metrics != nullptr) context.metrics->CountCancellation(stage_);
   } else if (!status.ok()) {
     if (absl::IsResourceExhausted(status)) {
-      grpc_.AddTrailingMetadata(kRetryHintTrailer,
-                                refusal_ == Metrics::kTooLarge ? "-1" : kRetryAfterMs);
+      const int64_t delay =
+          refusal_ == Metrics::kTooLarge ? -1 : context.admission.NextRetryDelay().count();
+      grpc_.AddTrailingMetadata(kRetryHintTrailer, std::to_string(delay));
     }
     NoteFailure(method, status);
   }

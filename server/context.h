@@ -24,10 +24,11 @@ enum class Lifecycle {
 
 // How much of a call gRPC takes in before the call is admitted.
 struct FlowWindows {
-  // Probing saves round trips, but grows the windows past what a small budget can spare.
+  // Probing saves a round trip, but grows the windows past what a small budget can spare. Without
+  // it they are so narrow that a thousand calls can wait in an eighth of the budget.
   explicit FlowWindows(int64_t budget)
       : probes(budget >= int64_t{2} << 30),
-        initial(std::clamp<int64_t>(budget / 512, 64 << 10, 4 << 20)),
+        initial(probes ? 4 << 20 : std::clamp<int64_t>(budget >> 14, 16 << 10, 64 << 10)),
         largest(probes ? 4 * initial : initial) {}
 
   bool probes;
@@ -51,7 +52,7 @@ struct Context {
   Admission admission{{.budget = options.memory_budget,
                        .max_message = options.max_message_size,
                        .lookahead = windows.largest,
-                       .read_ahead = options.threads * (int64_t{16} << 20)},
+                       .read_ahead = options.threads * (int64_t{1} << 20)},
                       [this](const Admission::Usage& usage) { memory.Follow(usage); }};
   SharedRegions regions{options};
   Batcher batcher{options.threads, *metrics};

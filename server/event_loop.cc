@@ -2,6 +2,9 @@
 
 #include <pthread.h>
 
+#include <ctime>
+#include <utility>
+
 namespace poold {
 namespace {
 
@@ -11,6 +14,12 @@ constexpr auto kTick = 25ms;
 constexpr auto kIdleTick = 60'000ms;
 // Bounds the wait for quiet, in events.
 constexpr int kLongestBurst = 64;
+
+std::chrono::duration<double> ThreadTime() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
 
 }  // namespace
 
@@ -40,7 +49,8 @@ void EventLoop::Post(std::function<void()> work) {
 }
 
 void EventLoop::Run() {
-  Clock::time_point next_tick = Clock::now();
+  Clock::time_point last_tick = Clock::now();
+  auto ran = ThreadTime();
   while (!stopping_ || holds_ > 0) {
     HandleEvent(watched_.empty() ? kIdleTick : kTick);
     while (!when_quiet_.empty()) {
@@ -51,8 +61,9 @@ void EventLoop::Run() {
       for (const auto& work : std::exchange(when_quiet_, {})) work();
       RunReady();
     }
-    if (const Clock::time_point now = Clock::now(); now >= next_tick) {
-      next_tick = now + kTick;
+    if (const Clock::time_point now = Clock::now(); now >= last_tick + kTick) {
+      const auto ran_before = std::exchange(ran, ThreadTime());
+      on_tick_((ran - ran_before) / (now - std::exchange(last_tick, now)));
       for (Signal* signal : watched_) signal->Notify();
       RunReady();
     }

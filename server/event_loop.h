@@ -62,8 +62,9 @@ struct Step {
 // All but Post and Stop must be called on the loop's thread, or before Start.
 class EventLoop {
  public:
-  explicit EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue)
-      : queue_(std::move(queue)) {}
+  // `on_tick` is told what share of the time since the last tick the thread was running.
+  EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, std::function<void(double)> on_tick)
+      : queue_(std::move(queue)), on_tick_(std::move(on_tick)) {}
 
   void Start();
   // Waits until nothing holds the loop, and ends its thread. Requires a server that is shut down.
@@ -92,6 +93,7 @@ class EventLoop {
   void RunReady();
 
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  const std::function<void(double)> on_tick_;
   std::thread thread_;
   std::vector<std::coroutine_handle<>> ready_;
   std::vector<std::function<void()>> when_quiet_;

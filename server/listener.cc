@@ -42,7 +42,10 @@ absl::Status Listener::Start(absl::string_view flag, const std::string& address,
   int port = 0;
   builder_.AddListeningPort(address, credentials, &port);
   router_.Register(builder_);
-  for (int i = 0; i < loops; ++i) loops_.emplace_back(builder_.AddCompletionQueue());
+  for (int i = 0; i < loops; ++i) {
+    loops_.emplace_back(builder_.AddCompletionQueue(),
+                        [this](double busy) { admission_.Pace(busy); });
+  }
   server_ = builder_.BuildAndStart();
   if (server_ == nullptr) {
     return Invalid(

@@ -15,7 +15,7 @@ namespace poold {
 
 class Listener {
  public:
-  explicit Listener(Context& context) : router_(context) {}
+  explicit Listener(Context& context) : admission_(context.admission), router_(context) {}
   ~Listener() { Stop({}); }
 
   Router& router() { return router_; }
@@ -31,6 +31,7 @@ class Listener {
   const std::string& address() const { return address_; }
 
  private:
+  Admission& admission_;
   Router router_;
   grpc::ServerBuilder builder_;
   std::list<EventLoop> loops_;

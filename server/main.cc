@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "core/errors.h"
+#include "proto/grpc_versions.h"
 #include "server/log.h"
 #include "server/machine.h"
 #include "server/server.h"
@@ -140,6 +141,7 @@ void RefuseEmptyTlsVariables() {
 }  // namespace poold
 
 int main(int argc, char** argv) {
+  poold::PollOnCallingThreads();
   const poold::CgroupLimits limits = poold::ReadCgroupLimits();
   poold::ServerOptions options{.threads = poold::AllowedCores(limits),
                                .memory_budget = poold::AllowedMemory(limits) / 2};

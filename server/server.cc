@@ -62,6 +62,7 @@ absl::Status StartService(Context& context, Listener& listener) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, context.windows.probes ? 1 : 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
                              static_cast<int>(context.windows.initial));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   // Finds the streams of callers that vanished without a word.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   if (options.max_connection_age.count() > 0) {

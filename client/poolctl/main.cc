@@ -9,6 +9,7 @@
 #include "client/poolctl/query_commands.h"
 #include "client/poolctl/signals.h"
 #include "client/poolctl/terminal.h"
+#include "proto/grpc_versions.h"
 
 namespace poold::ctl {
 namespace {
@@ -281,6 +282,7 @@ int Main(int argc, char** argv) {
 int main(int argc, char** argv) {
   // gRPC's own log lines would bury the one that gives the cause.
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+  poold::PollOnCallingThreads();
   poold::ctl::InstallSignalHandlers();
   try {
     return poold::ctl::Main(argc, argv);

@@ -115,10 +115,13 @@ def stream(bed: Testbed) -> list[Figure]:
 def overload(bed: Testbed) -> list[Figure]:
     figures = []
     for size in ("400 KB", "3.2 MB"):
-        [best] = bed.in_turns(saturating(size))
-        twice = Load(size, rate=2 * best.tensors_per_second, warmup=1, duration=2, overloads=True)
+        [capacity] = bed.in_turns(saturating(size))
+        twice = Load(
+            size, rate=2 * capacity.tensors_per_second, warmup=1, duration=1.5, overloads=True
+        )
+        goodput, best = bed.in_turns(twice, saturating(size))
         name = f"Goodput at twice the best rate / best rate, {size}"
-        figures.append(rate_figure(name, bed.run(twice), best, "closed loop", 0.8))
+        figures.append(rate_figure(name, goodput, best, "closed loop", 0.8))
     return figures
 
 

@@ -36,7 +36,7 @@ class AdmissionTest : public testing::Test {
 
   std::atomic<int64_t> peak_ = 0;
   Admission admission_{
-      {.budget = kBudget, .max_message = 48 * kMiB, .lookahead = kMiB, .read_ahead = 16 * kMiB},
+      {.budget = kBudget, .max_message = 48 * kMiB, .lookahead = 64 << 10, .read_ahead = kMiB},
       [this](const Admission::Usage& usage) { peak_ = std::max(peak_.load(), usage.charged); }};
   std::array<Caller, 12> callers_;
 };
@@ -70,10 +70,45 @@ TEST_F(AdmissionTest, AWaiterThatLeavesLetsTheNextIn) {
 }
 
 TEST_F(AdmissionTest, TheQueueIsBounded) {
+  std::vector<Caller> crowd(300);
   std::vector<Admission::Verdict> verdicts;
-  for (Caller& caller : callers_) verdicts.push_back(admission_.Enter(caller, 30 * kMiB, ""));
+  verdicts.reserve(crowd.size());
+  for (Caller& caller : crowd) verdicts.push_back(admission_.Enter(caller, 30 * kMiB, ""));
   EXPECT_EQ(verdicts[1], kWaiting);
   EXPECT_EQ(verdicts.back(), kBusy);
+}
+
+TEST_F(AdmissionTest, ASaturatedServerReadsFewMessagesAtOnceAndAnIdleOneAll) {
+  for (int tick = 0; tick < 5; ++tick) admission_.Pace(1);
+  for (int i = 0; i < 10; ++i)
+    ASSERT_EQ(admission_.Enter(callers_[i], 400'000, ""), i < 2 ? kGranted : kWaiting);
+  EXPECT_EQ(admission_.Enter(callers_[10], 4096, ""), kGranted);
+  EXPECT_EQ(admission_.Enter(callers_[11], 10 * kMiB, ""), kGranted);
+  EXPECT_FALSE(admission_.contended());
+  admission_.EndRead(callers_[0], 400'000);
+  EXPECT_EQ(admission_.usage().waiting, 7);
+  for (int tick = 0; tick < 2; ++tick) admission_.Pace(0.1);
+  EXPECT_EQ(admission_.usage().waiting, 0);
+}
+
+TEST_F(AdmissionTest, NoCallIsRefusedForWantOfATurn) {
+  for (int tick = 0; tick < 5; ++tick) admission_.Pace(1);
+  std::vector<Caller> crowd(300);
+  for (Caller& caller : crowd) ASSERT_NE(admission_.Enter(caller, 400'000, ""), kBusy);
+  EXPECT_FALSE(crowd.back().waiting());
+}
+
+TEST_F(AdmissionTest, MoreCallsCanWaitIfTheyHoldTheirMessagesBack) {
+  std::vector<Caller> crowd(1000);
+  for (Caller& caller : crowd) ASSERT_NE(admission_.Enter(caller, 30 * kMiB, "", true), kBusy);
+}
+
+TEST_F(AdmissionTest, ManyRefusalsSpreadTheirRetries) {
+  using std::chrono::milliseconds;
+  EXPECT_EQ(admission_.NextRetryDelay(), milliseconds(100));
+  for (int i = 0; i < 5000; ++i) admission_.NextRetryDelay();
+  EXPECT_GT(admission_.NextRetryDelay(), milliseconds(500));
+  EXPECT_LE(admission_.NextRetryDelay(), milliseconds(2000));
 }
 
 TEST_F(AdmissionTest, TwoThatHoldMuchDoNotWaitForEachOther) {

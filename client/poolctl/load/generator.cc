@@ -1,5 +1,5 @@
-// Three kinds of thread meet here: the client's callbacks record answers and, in a closed loop,
-// send the next call; an open loop has a thread that keeps its schedule; the caller's thread only
+// Three kinds of thread meet here: the client's callbacks record answers and send any call that
+// waited for one; an open loop has a thread that keeps its schedule; the caller's thread only
 // watches the clock.
 #include "client/poolctl/load/generator.h"
 
@@ -108,37 +108,43 @@ class Run {
     }
     if (!schedule_.rate && succeeded && now < end_ && !interrupted_)
       return Send(lock, Clock::now());
+    // Waking the pacer instead would cost more than a small call does.
+    if (schedule_.rate && SendOverdue(lock)) return;
     if (in_flight_ == 0 || in_flight_ == schedule_.max_in_flight - 1) changed_.notify_all();
   }
 
   // The open loop. Latency counts from when a call was due, however late it leaves.
   void Pace() {
     prctl(PR_SET_TIMERSLACK, 1);  // by default, every sleep would be 50 us too long
-    std::mt19937_64 random(schedule_.seed);
-    std::exponential_distribution<double> gap;
-    const double planned_calls = Seconds(begin_ - launch_) * *schedule_.rate +
-                                 absl::ToDoubleSeconds(schedule_.duration) * *schedule_.rate;
-    for (double calls = 0; calls < planned_calls;) {
-      const auto due = launch_ + std::chrono::duration_cast<Clock::duration>(
-                                     std::chrono::duration<double>(calls / *schedule_.rate));
-      calls += schedule_.poisson ? gap(random) : 1;
-      for (auto now = Clock::now(); now < due && !interrupted_; now = Clock::now()) {
-        std::this_thread::sleep_until(std::min(due, now + kTick));
-      }
-      std::unique_lock lock(mutex_);
-      changed_.wait_until(lock, due + kLongestLag,
-                          [&] { return interrupted_ || in_flight_ < schedule_.max_in_flight; });
-      if (interrupted_) return;
-      const auto lag = Clock::now() - due;
-      if (lag < kLongestLag) {
-        if (due >= begin_) result_.send_lag.Add(lag);
-        Send(lock, due);
-      } else if (due >= begin_) {
-        CountError(NextTarget(), kNotSent,
-                   "a call was a second overdue: --max-in-flight was reached, or poolctl cannot "
-                   "send this fast");
+    std::unique_lock lock(mutex_);
+    while (const std::optional<Clock::time_point> due = NextDue()) {
+      if (SendOverdue(lock)) {
+        lock.lock();
+      } else {
+        changed_.wait_until(lock,
+                            in_flight_ < schedule_.max_in_flight ? *due : Clock::now() + kTick);
       }
     }
+  }
+
+  // Requires the lock, and releases it if it sends a call, which it then reports.
+  bool SendOverdue(std::unique_lock<std::mutex>& lock) {
+    const Clock::time_point now = Clock::now();
+    for (auto due = NextDue(); due && *due <= now; due = NextDue()) {
+      const bool too_late = now - *due >= kLongestLag;
+      if (!too_late && in_flight_ >= schedule_.max_in_flight) break;
+      scheduled_calls_ += schedule_.poisson ? std::exponential_distribution<double>()(random_) : 1;
+      if (!too_late) {
+        if (*due >= begin_) result_.send_lag.Add(now - *due);
+        Send(lock, *due);
+        return true;
+      }
+      if (*due < begin_) continue;
+      CountError(NextTarget(), kNotSent,
+                 "a call was a second overdue: --max-in-flight was reached, or poolctl cannot "
+                 "send this fast");
+    }
+    return false;
   }
 
   void Watch() {
@@ -176,6 +182,15 @@ class Run {
   }
 
   // The rest require the lock.
+
+  // Nothing once the open loop has ended.
+  std::optional<Clock::time_point> NextDue() const {
+    const double planned_calls = Seconds(begin_ - launch_) * *schedule_.rate +
+                                 absl::ToDoubleSeconds(schedule_.duration) * *schedule_.rate;
+    if (interrupted_ || scheduled_calls_ >= planned_calls) return std::nullopt;
+    return launch_ + std::chrono::duration_cast<Clock::duration>(
+                         std::chrono::duration<double>(scheduled_calls_ / *schedule_.rate));
+  }
 
   size_t NextTarget() { return calls_++ % traffic_.targets.size(); }
 
@@ -229,6 +244,8 @@ class Run {
   std::condition_variable changed_;
   Clock::time_point end_;
   size_t calls_ = 0;
+  std::mt19937_64 random_{schedule_.seed};
+  double scheduled_calls_ = 0;
   int64_t in_flight_ = 0;
   Measurement result_;
   Tally interval_;
