@@ -83,6 +83,7 @@ void StencilPass::AddSpan(int64_t dst, int64_t bytes, int64_t pixels) {
   for (int64_t tap = 0; tap < axis.kernel; ++tap) {
     const int64_t begin = std::clamp<int64_t>(inside_[tap].begin - dst, 0, vector);
     const int64_t end = std::clamp<int64_t>(inside_[tap].end - dst, begin, vector);
+    span.taps[tap] = (begin == end && axis.kernel == 3 ? 1 : tap) * axis.dilation * pixel_;
     span.masked |= end < vector || begin > 0;
     std::memset(span.inside[tap], 0, sizeof(span.inside[tap]));
     std::memset(span.inside[tap] + begin, 0xFF, end - begin);
@@ -93,8 +94,9 @@ void StencilPass::AddSpan(int64_t dst, int64_t bytes, int64_t pixels) {
     span.divisors[lane] = static_cast<float>(space_.fixed_divisor) *
                           (space_.counted[kWidth] ? std::max(taps[lane], 1.0F) : 1);
   }
-  span.read = pixel_ < vector && axis.stride == 2 ? 2 * vector + (axis.kernel - 2) * pixel_
-                                                  : vector + (axis.extent() - 1) * pixel_;
+  const bool even_lanes = pixel_ < vector && axis.stride == 2;
+  span.read = even_lanes ? Range{0, 2 * vector + (axis.kernel - 2) * pixel_}
+                         : Range{span.taps[0], span.taps[axis.kernel - 1] + vector};
 }
 
 void StencilPass::PlanRow(Range inputs, Range outputs, int64_t pixel) {

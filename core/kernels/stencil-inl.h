@@ -157,7 +157,8 @@ HWY_NOINLINE bool WalkSpan(const StencilBlock& block, const StencilSpan& span) {
   const int64_t bytes = span.bytes;
   const int64_t last = std::max<int64_t>(bytes - kBytes, 0);
   const auto is_safe = [&](Place place) {
-    return place.src >= block.lowest && place.src + span.read <= block.highest &&
+    return place.src + span.read.begin >= block.lowest &&
+           place.src + span.read.end <= block.highest &&
            (bytes >= kBytes || place.dst + kBytes <= block.dst_highest);
   };
 

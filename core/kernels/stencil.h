@@ -34,8 +34,10 @@ struct StencilSpan {
   int64_t position;  // the same as `src`, as an index
   int64_t bytes;     // the last vector overlaps the one before; only a whole row is less than one
   int64_t pixels;    // how often it repeats, `bytes` further in dst and twice that in src
-  int64_t read;      // how far one vector's loads reach, masked ones included
-  bool masked;       // whether any tap is outside
+  // From `src`. Of three taps, one that is outside in every lane takes the place of the middle one.
+  int64_t taps[kMostStencilTaps];
+  Range read;   // what one vector's loads reach, masked ones included
+  bool masked;  // whether any tap is outside
 };
 
 // Max with indices: how an index grows with each step.

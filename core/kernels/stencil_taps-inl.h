@@ -68,9 +68,10 @@ class RowTaps {
   using Pick = EveryOther<Op>;
   static constexpr bool kShufflesAsItLoads = S::kEven && S::kKernel == 3 && Pick::kSwaps;
 
-  HWY_INLINE RowTaps(const StencilBlock& block, const StencilSpan& span) : step_(block.tap_step) {
+  HWY_INLINE RowTaps(const StencilBlock& block, const StencilSpan& span) {
     Unrolled<S::kKernel>([&](int tap) POOLD_LAMBDA {
       inside_[tap] = InOrder(Vectors<typename Op::T, Op::kBytes>::Load(span.inside[tap]));
+      offsets_[tap] = kMasked && S::kKernel == 3 ? span.taps[tap] : tap * block.tap_step;
     });
   }
 
@@ -89,7 +90,8 @@ class RowTaps {
         v[0] = loader.Repeat(from);
       }
     } else {
-      Unrolled<S::kKernel>([&](int tap) POOLD_LAMBDA { v[tap] = loader.Load(from + tap * step_); });
+      Unrolled<S::kKernel>([&](int tap)
+                               POOLD_LAMBDA { v[tap] = loader.Load(from + offsets_[tap]); });
     }
   }
 
@@ -114,7 +116,7 @@ class RowTaps {
   HWY_INLINE V first_inside() const { return inside_[0]; }
 
  private:
-  int64_t step_;
+  int64_t offsets_[S::kKernel];
   V inside_[S::kKernel];
 };
 
