@@ -11,6 +11,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kTick = 25ms;
+// With more calls than this, each hears fewer ticks, or waking them would be all that the loop
+// does.
+constexpr size_t kWatchedPerTick = 512;
 constexpr auto kIdleTick = 60'000ms;
 // Bounds the wait for quiet, in events.
 constexpr int kLongestBurst = 64;
@@ -51,6 +54,7 @@ void EventLoop::Post(std::function<void()> work) {
 void EventLoop::Run() {
   Clock::time_point last_tick = Clock::now();
   auto ran = ThreadTime();
+  size_t unwatched_ticks = 0;
   while (!stopping_ || holds_ > 0) {
     HandleEvent(watched_.empty() ? kIdleTick : kTick);
     while (!when_quiet_.empty()) {
@@ -64,6 +68,8 @@ void EventLoop::Run() {
     if (const Clock::time_point now = Clock::now(); now >= last_tick + kTick) {
       const auto ran_before = std::exchange(ran, ThreadTime());
       on_tick_((ran - ran_before) / (now - std::exchange(last_tick, now)));
+      if (++unwatched_ticks * kWatchedPerTick < watched_.size()) continue;
+      unwatched_ticks = 0;
       for (Signal* signal : watched_) signal->Notify();
       RunReady();
     }

@@ -79,7 +79,8 @@ class EventLoop {
   void Hold() { ++holds_; }
   void Unhold() { --holds_; }
 
-  // Notifies `signal` every few tens of milliseconds, so that its waiters can look at the time.
+  // Notifies `signal` every few tens of milliseconds, or less often in a crowd, so that its waiters
+  // can look at the time.
   void Watch(Signal& signal) { watched_.insert(&signal); }
   void Unwatch(Signal& signal) { watched_.erase(&signal); }
 
