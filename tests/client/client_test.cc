@@ -104,6 +104,23 @@ TEST(ClientTest, ThreadsShareOneClientForEveryKindOfCall) {
                                   std::jthread(call, 2), std::jthread(call, 3)};
 }
 
+TEST(ClientTest, ABacklogIsHeldBackAndStillAnswered) {
+  const ServerProcess server({"--memory-budget=32MiB"});
+  const Client client = Connect(server, {.max_attempts = 100});
+  const Case c = Copying(kMiB);
+  const auto trials = [&] {
+    return server.Metric(R"(poold_requests_total{method="GetServerInfo",code="OK"})");
+  };
+  // The last round starts after a trial has passed.
+  for (int round = 0, after_trial = 0; round < 100 && after_trial < 2; ++round) {
+    std::vector<std::future<absl::StatusOr<Result>>> answers(48);
+    for (auto& answer : answers) answer = client.PoolAsync(c.request());
+    for (auto& answer : answers) ASSERT_TRUE(IsCopy(c, answer.get()));
+    after_trial += trials() > 0 ? 1 : 0;
+  }
+  EXPECT_EQ(trials(), 1);
+}
+
 TEST(ClientTest, ACallbackMayStartTheNextCall) {
   const ServerProcess server;
   const Case c = Copying(1024);
