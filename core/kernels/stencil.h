@@ -79,7 +79,7 @@ struct StencilBlock {
   // Long rows are streams of their own. The block then has one plane and LongRowBand() windows.
   bool long_rows;
   mutable Lookahead lookahead;
-  // A stride of 1 prefetches this far past each load and store instead.
+  // Long rows and a stride of 1 prefetch this far past each load and store instead.
   int64_t src_ahead;
   int64_t dst_ahead;
 
