@@ -31,9 +31,8 @@ void UnaryCall::Send() {
   outcome_ = cancelled_ ? Outcome{absl::CancelledError("the client was destroyed")}
                         : exchange_.Encode(writer, lease_);
   if (!outcome_.status.ok()) return WakeAt(absl::InfinitePast());
-  Attempt& attempt = attempt_.emplace();
+  Attempt& attempt = attempt_.emplace(writer.size());
   attempt.context.set_deadline(absl::ToChronoTime(retries_.deadline()));
-  attempt.bytes = writer.size();
   attempt.context.AddMetadata(kSizeHintHeader, std::to_string(attempt.bytes));
   if (connections_.backlog().Add(attempt.bytes) || exchange_.always_held()) {
     attempt.context.AddMetadata(kHeldHeader, "1");

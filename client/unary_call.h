@@ -50,12 +50,14 @@ class UnaryCall {
 
  private:
   struct Attempt {
+    explicit Attempt(int64_t size) : bytes(size) {}
+
+    const int64_t bytes;
     grpc::ClientContext context;
     std::unique_ptr<grpc::GenericClientAsyncResponseReader> reader;
     // In its place if the request is held back, with the number of steps that have been started.
     std::unique_ptr<grpc::GenericClientAsyncReaderWriter> held;
     int steps = 0;
-    int64_t bytes = 0;
     grpc::ByteBuffer request;
     grpc::ByteBuffer reply;
     grpc::Status status;
