@@ -1,5 +1,6 @@
 #include "server/call.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "proto/protocol.h"
 #include "proto/wire_reader.h"
 #include "server/log.h"
@@ -128,6 +129,10 @@ Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience,
     co_await AwaitWrite({}, patience);
     POOLD_CO_RETURN_IF_ERROR(Interruption());
   }
+  bool sheltered = false;
+  const absl::Cleanup leave_shelter = [&] {
+    if (sheltered) context.memory.LeaveShelter();
+  };
   stream_.Read(&incoming_, read_.Begin());
   for (co_await changed; read_.pending; co_await changed) {
     POOLD_CO_RETURN_IF_ERROR(Interruption());
@@ -135,8 +140,13 @@ Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience,
     if (waited > kReadTurn && std::exchange(has_turn, false))
       context.admission.EndRead(ticket_, std::nullopt);
     // An idle stream may hold nothing, so it goes only if shedding the others has not helped.
-    if (!context.memory.flooded()) calm = Clock::now();
-    if (Clock::now() - calm > (patience == Patience::kIdle ? kReadTurn : milliseconds(0)) &&
+    if (!context.memory.flooded()) {
+      calm = Clock::now();
+    } else if (patience == Patience::kUnary && !sheltered) {
+      sheltered = context.memory.TakeShelter();
+    }
+    if (!sheltered &&
+        Clock::now() - calm > (patience == Patience::kIdle ? kReadTurn : milliseconds(0)) &&
         context.memory.ShouldShed()) {
       co_return Busy();
     }

@@ -30,8 +30,11 @@ class MemoryKeeper {
 
   // Whether arriving messages are so much larger than they were charged for that some must go.
   bool flooded() const { return flooded_; }
-  // Whether the next of them must. A few are spared, which may then finish.
+  // Whether the next of them must. A few are spared each time, which may then finish.
   bool ShouldShed() { return flooded_ && ++sheddings_ % 4 != 0; }
+  // One message always fits, so one reader at a time may hold this and not be shed at all.
+  bool TakeShelter() { return !sheltering_.exchange(true); }
+  void LeaveShelter() { sheltering_ = false; }
 
   // gRPC shows nothing of a message until it is whole, but the heap grows while one is arriving.
   // Known only while the budget is contended.
@@ -43,6 +46,7 @@ class MemoryKeeper {
   const int64_t budget_;
   grpc::ResourceQuota quota_;
   std::atomic<bool> flooded_ = false;
+  std::atomic<bool> sheltering_ = false;
   std::atomic<unsigned> sheddings_ = 0;
   std::atomic<std::chrono::steady_clock::time_point> last_arrival_{};
   std::chrono::steady_clock::time_point last_busy_;
