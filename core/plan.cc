@@ -2,6 +2,11 @@
 
 #include <mutex>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
+#include "absl/cleanup/cleanup.h"
 #include "core/buffer_pool.h"
 #include "core/errors.h"
 #include "core/kernels/kernels.h"
@@ -38,11 +43,25 @@ absl::Status CheckSizes(const Problem& problem, const Buffers& buffers) {
   return absl::OkStatus();
 }
 
+// ThreadSanitizer cannot see a oneTBB that was built without it fork or join, so it is told.
+#ifdef __SANITIZE_THREAD__
+void HappensBefore(void* event) { __tsan_release(event); }
+void HappensAfter(void* event) { __tsan_acquire(event); }
+#else
+void HappensBefore(void* /*event*/) {}
+void HappensAfter(void* /*event*/) {}
+#endif
+
 absl::Status RunPhase(const Program& program, int phase, const Operands& operands) {
   std::mutex mutex;
   absl::Status first_error;
   int64_t failed_task = program.tasks(phase);
+  char fork = 0;
+  char join = 0;
+  HappensBefore(&fork);
   tbb::parallel_for(int64_t{0}, program.tasks(phase), [&](int64_t task) {
+    HappensAfter(&fork);
+    const absl::Cleanup ended = [&] { HappensBefore(&join); };
     absl::Status status = program.RunTask(phase, task, operands);
     if (status.ok()) return;
     const std::lock_guard lock(mutex);
@@ -50,6 +69,7 @@ absl::Status RunPhase(const Program& program, int phase, const Operands& operand
     failed_task = task;
     first_error = std::move(status);
   });
+  HappensAfter(&join);
   return first_error;
 }
 
