@@ -80,6 +80,8 @@ class ReducingBody {
   static constexpr bool kDownFirst = S::kEven && !Taps::kShufflesAsItLoads;
   static constexpr int kParts = kDownFirst ? S::kKernel : 1;
   struct Partial {
+    // On Arm, an implicit constructor would lack the target's instructions.
+    HWY_INLINE Partial() {}  // NOLINT(modernize-use-equals-default)
     V parts[kParts];
   };
 
@@ -169,6 +171,8 @@ class WinnerBody {
   using Taps = RowTaps<S, Op, kMasked>;
 
   struct Partial {
+    HWY_INLINE Partial() {}  // NOLINT(modernize-use-equals-default): as above
+    HWY_INLINE Partial(V best, hn::Vec<DI> where) : value(best), position(where) {}
     V value;
     hn::Vec<DI> position;  // from the top of its own lane's column
   };
