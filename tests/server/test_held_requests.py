@@ -65,10 +65,12 @@ def test_a_held_call_is_invited_once_memory_is_free(
     client = connect(server)
 
     def invited():
-        holder = occupy(server, client, wait_until)
+        holder = HeldCall(client, hint(40 * MIB))
+        holder.await_invitation()
         held = HeldCall(client, hint(40 * MIB))
-        wait_until(lambda: waits_uninvited(server, held) or held.call.done(), "the call to wait")
-        assert holder.cancel()
+        wait_until(lambda: waits_uninvited(server, held) or held.headers.done(), "the call to wait")
+        assert server.metric("poold_inflight_bytes") <= 64 * MIB
+        holder.call.cancel()
         held.headers.result()
         try:
             assert held.pools_rightly(image(MIB))
