@@ -23,8 +23,12 @@
 namespace poold {
 
 // Once its ResourceQuota has been full, current gRPC goes on refusing calls and connections long
-// after the memory is free. Seen on 1.83, and not on 1.51.
-inline constexpr bool kFullQuotaLingers = GRPC_CPP_VERSION_MINOR > 51;
+// after the memory is free. A pressure of 1 is a full quota, so these are never reached, and the
+// quota only reclaims, as on 1.51. For a server to call before it uses gRPC.
+inline void IgnorePastMemoryPressure() {
+  setenv("GRPC_EXPERIMENTAL_TARGET_MEMORY_PRESSURE", "2", /*replace=*/0);
+  setenv("GRPC_EXPERIMENTAL_MEMORY_PRESSURE_THRESHOLD", "3", /*replace=*/0);
+}
 
 // Current gRPC polls sockets on threads of its own, and the hop to ours costs a third of the rate.
 // For a program to call before it uses gRPC; a GRPC_EXPERIMENTS of the user's wins.

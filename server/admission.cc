@@ -49,23 +49,15 @@ bool Admission::TryGrant(Ticket& ticket, bool out_of_turn) {
   const int64_t guess = reads ? GuessOf(ticket) : 0;
   // What fits in the lookahead arrives whether or not it is read.
   const bool paced = guess > ticket.lookahead_ && !out_of_turn;
-  Lane* const lane = IsLarge(charge) ? &large_ : paced ? &medium_ : nullptr;
+  Lane* const lane = IsLarge(charge) ? &turns_.large : paced ? &turns_.medium : nullptr;
   if (reads && lane != nullptr && lane->has_waiter) return false;
   const bool fits = Fits(ticket, charge);
   if (!fits) NoteContention();
-  if (!fits || (paced && lane->readers >= 2 && lane->bytes + guess > read_ahead_)) {
+  if (!fits || (paced && !turns_.HasRoom(*lane, guess))) {
     if (lane != nullptr) lane->has_waiter = true;
     return false;
   }
-  if (reads) {
-    ticket.reading_ = guess;
-    ticket.lane_ = lane;
-    if (lane != nullptr) {
-      lane->bytes += guess;
-      ++lane->readers;
-    }
-    if (ticket.peer_) ++ticket.peer_->reading;
-  }
+  if (reads) JoinReaders(ticket, lane);
   Charge(ticket, charge, ticket.wanted_own_);
   return true;
 }
@@ -157,12 +149,16 @@ bool Admission::StopWaiting(Ticket& ticket) {
   return false;
 }
 
+void Admission::JoinReaders(Ticket& ticket, Lane* lane) {
+  ticket.reading_ = GuessOf(ticket);
+  ticket.lane_ = lane;
+  if (lane != nullptr) lane->Join(*ticket.reading_);
+  if (ticket.peer_) ++ticket.peer_->reading;
+}
+
 void Admission::LeaveReaders(Ticket& ticket) {
   if (!ticket.reading_) return;
-  if (ticket.lane_ != nullptr) {
-    ticket.lane_->bytes -= *ticket.reading_;
-    --ticket.lane_->readers;
-  }
+  if (ticket.lane_ != nullptr) ticket.lane_->Leave(*ticket.reading_);
   if (ticket.peer_) --ticket.peer_->reading;
   ticket.reading_.reset();
 }
@@ -177,7 +173,7 @@ void Admission::Release(Ticket& ticket) {
 void Admission::GrantWaiters() {
   // Bounds the time under the lock; those further back move up as these are served.
   constexpr int kMostPassedOver = 64;
-  medium_.has_waiter = large_.has_waiter = false;
+  turns_.medium.has_waiter = turns_.large.has_waiter = false;
   int passed_over = 0;
   for (auto next = waiters_.begin(); next != waiters_.end() && passed_over < kMostPassedOver;) {
     Ticket& ticket = **next++;
@@ -192,12 +188,10 @@ void Admission::GrantWaiters() {
 
 void Admission::Pace(double busy) {
   const std::lock_guard lock(mutex_);
-  const int64_t calm = kCalmReadAheads * options_.read_ahead;
   if (busy > 0.85) {
-    read_ahead_ = std::clamp(read_ahead_ / 2, options_.read_ahead, calm);
+    turns_.Narrow();
   } else if (busy < 0.6) {
-    read_ahead_ =
-        std::min(2 * read_ahead_, waiters_.empty() ? calm : std::max(calm, options_.budget));
+    turns_.Widen(waiters_.empty() ? 0 : options_.budget);
     GrantWaiters();
   }
 }

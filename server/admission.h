@@ -14,6 +14,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "server/read_turns.h"
+
 namespace poold {
 
 // Thread-safe. Each ticket belongs to one thread at a time.
@@ -38,9 +40,7 @@ class Admission {
 
   // `on_change` is told of large changes in usage, under the lock.
   Admission(const Options& options, std::function<void(const Usage&)> on_change)
-      : options_(options),
-        on_change_(std::move(on_change)),
-        read_ahead_(kCalmReadAheads * options.read_ahead) {}
+      : options_(options), on_change_(std::move(on_change)), turns_(options.read_ahead) {}
 
   // Asks to read a message of `hint` bytes or, with no hint, one like those that `peer` sent
   // lately. If it is `held`, the caller sends none of it until it is admitted.
@@ -72,13 +72,7 @@ class Admission {
     int reading = 0;
   };
 
-  // The calls of one size that take turns to read.
-  struct Lane {
-    int64_t bytes = 0;
-    int readers = 0;
-    bool has_waiter = false;
-  };
-  static constexpr int64_t kCalmReadAheads = 16;
+  using Lane = ReadTurns::Lane;
 
  public:
   class Ticket {
@@ -116,6 +110,7 @@ class Admission {
   void Charge(Ticket& ticket, int64_t bytes, int64_t own);
   Verdict Wait(Ticket& ticket, int64_t buffered);
   void Dequeue(Ticket& ticket);
+  void JoinReaders(Ticket& ticket, Lane* lane);
   void LeaveReaders(Ticket& ticket);
   void GrantWaiters();
   void NoteContention();
@@ -128,9 +123,7 @@ class Admission {
   Usage usage_;
   Usage reported_;
   int64_t large_bytes_ = 0;
-  int64_t read_ahead_;  // per lane
-  Lane medium_;
-  Lane large_;
+  ReadTurns turns_;
   std::list<Ticket*> waiters_;  // those that hold memory first
   int64_t buffered_bytes_ = 0;
   std::chrono::steady_clock::time_point last_retry_{};

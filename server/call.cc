@@ -1,6 +1,5 @@
 #include "server/call.h"
 
-#include "absl/cleanup/cleanup.h"
 #include "proto/protocol.h"
 #include "proto/wire_reader.h"
 #include "server/log.h"
@@ -45,6 +44,7 @@ Task<bool> Call::Accept(std::function<void(grpc::ServerContext*, Stream*, void* 
   while (read_.pending) co_await changed;
   if (!read_.ok) co_return false;
   arrived_ = Clock::now();
+  held_ = !Header(kHeldHeader).empty();
   loop_.Watch(changed);
   co_return true;
 }
@@ -85,8 +85,7 @@ Task<absl::Status> Call::AwaitGrant(Verdict verdict) {
 
 Task<absl::StatusOr<WireMessage>> Call::AdmitAndRead() {
   const std::optional<int64_t> hint = FindNumber(grpc_.client_metadata(), kSizeHintHeader);
-  const Verdict verdict = context.admission.Enter(ticket_, hint, hint ? "" : grpc_.peer(),
-                                                  !Header(kHeldHeader).empty());
+  const Verdict verdict = context.admission.Enter(ticket_, hint, hint ? "" : grpc_.peer(), held_);
   if (verdict == Verdict::kTooLarge) {
     const bool by_budget = context.options.memory_budget < context.options.max_message_size;
     co_return Refuse(
@@ -122,34 +121,18 @@ Task<absl::StatusOr<std::optional<WireMessage>>> Call::Read(Patience patience,
   const Clock::time_point began = Clock::now();
   const auto allowance =
       context.options.stall_timeout + milliseconds(expected_bytes / kSlowestBytesPerMs);
-  Clock::time_point calm = began;
   bool has_turn = patience == Patience::kUnary;
-  if (patience == Patience::kUnary && !Header(kHeldHeader).empty()) {
+  if (patience == Patience::kUnary && held_) {
     stream_.SendInitialMetadata(write_.Begin());
     co_await AwaitWrite({}, patience);
     POOLD_CO_RETURN_IF_ERROR(Interruption());
   }
-  bool sheltered = false;
-  const absl::Cleanup leave_shelter = [&] {
-    if (sheltered) context.memory.LeaveShelter();
-  };
   stream_.Read(&incoming_, read_.Begin());
   for (co_await changed; read_.pending; co_await changed) {
     POOLD_CO_RETURN_IF_ERROR(Interruption());
     const Clock::duration waited = Clock::now() - began;
     if (waited > kReadTurn && std::exchange(has_turn, false))
       context.admission.EndRead(ticket_, std::nullopt);
-    // An idle stream may hold nothing, so it goes only if shedding the others has not helped.
-    if (!context.memory.flooded()) {
-      calm = Clock::now();
-    } else if (patience == Patience::kUnary && !sheltered) {
-      sheltered = context.memory.TakeShelter();
-    }
-    if (!sheltered &&
-        Clock::now() - calm > (patience == Patience::kIdle ? kReadTurn : milliseconds(0)) &&
-        context.memory.ShouldShed()) {
-      co_return Busy();
-    }
     if (patience == Patience::kIdle) {
       if (context.lifecycle == Lifecycle::kStopping)
         co_return absl::UnavailableError("the server is shutting down; call again");

@@ -97,6 +97,7 @@ class Call : public std::enable_shared_from_this<Call> {
   std::optional<Outgoing> reply_;
   Admission::Ticket ticket_;
   Clock::time_point arrived_;
+  bool held_ = false;  // the caller sends its request only once it has our headers
   absl::Status aborted_;
   std::atomic<bool> cancelled_ = false;
   Metrics::Stage stage_ = Metrics::kWaiting;

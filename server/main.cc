@@ -142,6 +142,7 @@ void RefuseEmptyTlsVariables() {
 
 int main(int argc, char** argv) {
   poold::PollOnCallingThreads();
+  poold::IgnorePastMemoryPressure();
   const poold::CgroupLimits limits = poold::ReadCgroupLimits();
   poold::ServerOptions options{.threads = poold::AllowedCores(limits),
                                .memory_budget = poold::AllowedMemory(limits) / 2};

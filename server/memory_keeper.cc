@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/buffer_pool.h"
-#include "proto/grpc_versions.h"
 #include "server/machine.h"
 
 namespace poold {
@@ -37,9 +36,7 @@ MemoryKeeper::MemoryKeeper(int64_t budget, int threads)
 
 void MemoryKeeper::Follow(const Admission::Usage& usage) {
   // The excess is for what gRPC has taken in of calls that wait.
-  const int64_t room = budget_ + budget_ / 8 + 16 * kMiB;
-  // Where a full quota lingers it is the last resort, after ShouldShed.
-  quota_.Resize(kFullQuotaLingers ? 2 * room + 64 * kMiB : room - usage.own);
+  quota_.Resize(budget_ + budget_ / 8 + 16 * kMiB - usage.own);
   // A call that is being read is charged for a result, which may well come from the pool.
   BufferPool::Default().SetLimit(std::min(kMostKept, budget_ - (usage.charged + usage.own) / 2));
 }
@@ -61,19 +58,14 @@ std::chrono::nanoseconds MemoryKeeper::interval() const {
 
 void MemoryKeeper::Tend(double received_bytes, bool contended) {
   MakeRoom(0);
-  flooded_ =
-      kFullQuotaLingers && PrivateResidentBytes() > budget_ + std::max(budget_ / 8, 32 * kMiB);
   const auto now = std::chrono::steady_clock::now();
   if (now < next_tending_) return;
   next_tending_ = now + kTendInterval;
-  const double received = received_bytes - std::exchange(received_bytes_, received_bytes);
-  if (received > 0) {
-    last_busy_ = now;
-    trimmed_ = false;
-  }
   BufferPool::Default().Release(kKeepFor);
-  if (!trimmed_ && now - last_busy_ > kKeepFor) {
-    trimmed_ = true;
+  if (received_bytes > std::exchange(received_bytes_, received_bytes)) next_trim_ = now + kKeepFor;
+  // Not just once: a connection keeps its read buffers until it closes.
+  if (now >= next_trim_) {
+    next_trim_ = now + kKeepFor;
     malloc_trim(0);
   }
 

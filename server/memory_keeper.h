@@ -17,7 +17,8 @@ class MemoryKeeper {
  public:
   MemoryKeeper(int64_t budget, int threads);
 
-  // Stops callers whose messages are larger than they were charged for.
+  // Takes back the read buffers of idle connections, and then stops callers whose messages are
+  // larger than they were charged for.
   const grpc::ResourceQuota& quota() const { return quota_; }
 
   void Follow(const Admission::Usage& usage);
@@ -28,14 +29,6 @@ class MemoryKeeper {
   // At most a tenth of a second.
   std::chrono::nanoseconds interval() const;
 
-  // Whether arriving messages are so much larger than they were charged for that some must go.
-  bool flooded() const { return flooded_; }
-  // Whether the next of them must. A few are spared each time, which may then finish.
-  bool ShouldShed() { return flooded_ && ++sheddings_ % 4 != 0; }
-  // One message always fits, so one reader at a time may hold this and not be shed at all.
-  bool TakeShelter() { return !sheltering_.exchange(true); }
-  void LeaveShelter() { sheltering_ = false; }
-
   // gRPC shows nothing of a message until it is whole, but the heap grows while one is arriving.
   // Known only while the budget is contended.
   bool NothingArrivedFor(std::chrono::nanoseconds time) const {
@@ -45,15 +38,11 @@ class MemoryKeeper {
  private:
   const int64_t budget_;
   grpc::ResourceQuota quota_;
-  std::atomic<bool> flooded_ = false;
-  std::atomic<bool> sheltering_ = false;
-  std::atomic<unsigned> sheddings_ = 0;
   std::atomic<std::chrono::steady_clock::time_point> last_arrival_{};
-  std::chrono::steady_clock::time_point last_busy_;
+  std::chrono::steady_clock::time_point next_trim_;
   std::chrono::steady_clock::time_point next_tending_;
   double received_bytes_ = 0;
   int64_t heap_bytes_ = 0;
-  bool trimmed_ = true;
 };
 
 }  // namespace poold

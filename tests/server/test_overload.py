@@ -69,6 +69,19 @@ def test_a_message_of_1500_mb_is_refused(start_server, connect, check_peak_rss, 
     check_peak_rss(server)
 
 
+def test_idle_connections_give_their_buffers_up(start_server, connect, check_peak_rss):
+    server = start_server("--memory-budget", "64MiB")
+    sent = request(image(8 * MIB)).SerializeToString()
+
+    def fails(_):
+        return connect(server).pool.future(sent, metadata=hint(len(sent))).exception() is not None
+
+    with ThreadPoolExecutor(2) as threads:
+        failures = sum(threads.map(fails, range(400)))
+    assert failures <= 20  # a connection may be closed as idle just as its call starts
+    check_peak_rss(server)
+
+
 def test_a_busy_server_refuses_within_the_deadline_and_invites_a_retry(
     start_server, connect, wait_until
 ):
@@ -255,5 +268,6 @@ def test_memory_is_kept_while_busy_and_returned_when_idle(start_server, connect,
         # Without reuse, each page of request and reply would fault.
         assert sorted(counts[rounds // 2 :])[rounds // 5] < size / 4096 / 20, counts
     assert server.metric("process_resident_memory_bytes") > at_start + 48 * MIB
-    wait_until(lambda: server.metric("process_resident_memory_bytes") < at_start + 16 * MIB)
     wait_until(lambda: server.metric("poold_kept_bytes") == 0)
+    client.close()  # gRPC keeps a connection's read buffers, of any size up to a message's
+    wait_until(lambda: server.metric("process_resident_memory_bytes") < at_start + 16 * MIB)
