@@ -20,16 +20,16 @@ add_library(poold_kernels STATIC ${kernels})
 target_link_libraries(poold_kernels PUBLIC poold::spec hwy::hwy)
 # These let plain loops vectorize, and change no result.
 target_compile_options(poold_kernels PRIVATE -fno-math-errno -fno-trapping-math -ffp-contract=off)
-# Packing pairs of pointers into vectors would only stall the stencils' short loops.
-set_source_files_properties(kernels/float_stencils.cc kernels/max_stencils.cc stencil_pass.cc
-                            PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+# The stencils are unrolled by hand. Packing pairs of their pointers into vectors would stall them.
+set_source_files_properties(kernels/float_stencils.cc kernels/max_stencils.cc row_guard.cc stencil_pass.cc
+                            PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2>;-fno-tree-vectorize")
 # Each target compiles every kernel again, so keep one per vector width, and the portable one.
 set(POOLD_SIMD_TARGETS "HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON" CACHE STRING "Highway targets to build")
 target_compile_definitions(poold_kernels PUBLIC
   "$<BUILD_INTERFACE:HWY_DISABLED_TARGETS=(~(${POOLD_SIMD_TARGETS}|HWY_EMU128|HWY_SCALAR))>")
 
 add_library(poold_core STATIC
-  divisors.cc gradient.cc numbering.cc passes.cc plan.cc program.cc reduction.cc space.cc
-  stencil_pass.cc strategy.cc tile_reducer.cc tiling.cc unpool.cc)
+  divisors.cc gradient.cc numbering.cc passes.cc plan.cc program.cc reduction.cc row_guard.cc
+  space.cc stencil_choice.cc stencil_pass.cc strategy.cc tile_reducer.cc tiling.cc unpool.cc)
 add_library(poold::core ALIAS poold_core)
 target_link_libraries(poold_core PUBLIC poold_kernels TBB::tbb)

@@ -4,7 +4,7 @@
 #include <bit>
 #include <numeric>
 
-#include "core/stencil_pass.h"
+#include "core/stencil_choice.h"
 
 namespace poold {
 namespace {
@@ -134,29 +134,18 @@ bool FoldsBetterAsPlane(const Axis& height, const Axis& width) {
 Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
   const kernels::Reducer& reducer = *arithmetic.reducer;
   const int64_t lanes = reducer.vector_bytes / reducer.lane_bytes;
-  const std::optional<kernels::StencilShape> shape = StencilShapeOf(space, reducer);
-  // Five taps a side gain only where rows are too short for two passes to run at speed.
-  const bool worthwhile =
-      shape && arithmetic.stencils != nullptr &&
-      (shape->kernel < 5 || space.in_steps[kHeight] * reducer.lane_bytes <= kLongestMaskedRow);
-  const kernels::Stencil stencil = worthwhile ? arithmetic.stencils(*shape) : nullptr;
-  const Dim stencil_from = stencil == nullptr ? kInner : shape->depth > 1 ? kDepth : kHeight;
+  const std::optional<Pass> stencil = StencilPassOf(space, arithmetic);
+  const Dim stencil_from = stencil ? stencil->dim : kInner;
   Passes passes;
   for (const Dim dim : {kDepth, kHeight}) {
     if (dim >= stencil_from || space.axes[dim].IsIdentity()) continue;
     const int64_t run = std::min(space.in_steps[dim], lanes);
     passes.push_back(FoldOrScan(dim, space.axes[dim], reducer, static_cast<double>(run)));
   }
-  if (stencil != nullptr) {
-    passes.push_back({.dim = stencil_from,
-                      .method = Method::kStencil,
-                      .loads = static_cast<double>(2 * shape->kernel * shape->depth) /
-                               static_cast<double>(lanes),
-                      .roundings = shape->kernel + 1,
-                      .stencil = stencil,
-                      .shape = *shape});
+  if (stencil) {
+    passes.push_back(*stencil);
     // Whichever pass shrinks the tile more goes first.
-    if (shape->stride > 1 && space.axes[kDepth].stride < 4)
+    if (stencil->shape.height > 1 && stencil->shape.stride > 1 && space.axes[kDepth].stride < 4)
       std::reverse(passes.begin(), passes.end());
   } else if (!space.axes[kWidth].IsIdentity()) {
     Pass width = WidthPass(space, reducer);

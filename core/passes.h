@@ -14,7 +14,7 @@ namespace poold {
 enum class Method {
   kFold,       // visits every tap; vectors run along the axes inside this one
   kFoldPlane,  // the same for height and width at once, where that saves a trip through scratch
-  kStencil,    // height and width, and sometimes depth, of a small square window in registers
+  kStencil,    // this axis and those inside it at once, for the commonest small windows
   kScan,       // van Herk's method, for windows much longer than their stride
   kSlide,      // narrow pixels: vectors run along the padded row itself
   kMasked,     // the same for short rows that keep their width: all run as one, with masks for pads
@@ -39,6 +39,9 @@ struct Pass {
   kernels::StencilShape shape{};
   Sizes index_steps{};    // how a stencil numbers its winners
   bool finishes = false;  // a stencil that writes the results themselves
+  // A stencil whose input, or output, lies beyond the caches.
+  bool prefetches = false;
+  bool streams = false;
 };
 
 using Passes = absl::InlinedVector<Pass, kMaxSpatialAxes>;

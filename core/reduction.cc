@@ -1,14 +1,26 @@
 #include "core/reduction.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "core/divisors.h"
+#include "core/kernels/elements.h"
 #include "core/kernels/nan_watch.h"
 
 namespace poold {
 namespace {
 
 constexpr int64_t kIndexBytes = sizeof(int64_t);
+// Tensors larger than these come from beyond the caches, and leave no results there for the caller.
+constexpr int64_t kFarBytes = 18 << 20;
+constexpr int64_t kFleetingBytes = 48 << 20;
+
+// Data that has gone wrong is mostly NaN throughout, and not worth a hopeful try.
+bool StartsWithNan(const Region& input) {
+  return input.steps[kInner] == sizeof(float) ? std::isnan(kernels::Get<float>(input.data, 0))
+                                              : std::isnan(kernels::Get<double>(input.data, 0));
+}
 
 int64_t DivisorBytes(const kernels::Reducer& reducer) {
   return reducer.lane_bytes <= 4 ? sizeof(float) : sizeof(double);
@@ -26,7 +38,7 @@ Region RegionOf(std::byte* data, const Sizes& steps, int64_t unit, const Box& bo
 Region CopyRegion(const Space& space, std::byte* data, const Sizes& size, int64_t unit,
                   bool keeps_gaps) {
   if (!keeps_gaps) return Region::Dense(data, size, unit);
-  const Box box{Range{0, size[0]}, {0, size[1]}, {0, size[2]}, {0, size[3]}, {0, size[4]}};
+  const Box box = BoxOf(size);
   Region region = RegionOf(data, space.in_steps, unit, box);
   region.begin = data;
   region.end = data + SpanOf(box, region.steps).end;
@@ -183,10 +195,23 @@ Reduction::Reduction(const Problem& problem, int64_t held_input_bytes)
     if (problem.spec.indices) digits_ = DigitsOf(problem);
     renumber_ = kernels::RenumberKernel();
     fast_ = WinnerPipeline(problem.x.dtype);
+    // Only values that are kept are sure to meet the NanWatch.
+    if (const kernels::Reducer* hopeful = kernels::HopefulMaxReducer(problem.x.dtype);
+        hopeful != nullptr && problem.spec.op == Operation::kMax && IsOneStencil(fast_.passes)) {
+      safe_ = fast_;
+      fast_.arithmetic.reducer = hopeful;
+      fast_.passes[0].stencil = kernels::Float32WinnerStencils(true)(fast_.passes[0].shape);
+    }
   } else {
     fast_ = PipelineOf(strategy_.fast);
     if (strategy_.safe) safe_ = PipelineOf(*strategy_.safe);
   }
+  const int64_t traffic = problem.x.bytes() + problem.y.bytes() + problem.ResultIndicesBytes();
+  fast_.passes.front().prefetches = fast_.arithmetic.lift == nullptr && traffic > kFarBytes;
+  // A stream sends each part of its result at once.
+  fast_.passes.back().streams = traffic > kFleetingBytes && fast_.arithmetic.finish == nullptr &&
+                                digits_.empty() && !sliced() &&
+                                held_input_bytes == std::numeric_limits<int64_t>::max();
   scratch_bytes_ = std::max(LayOutScratch(fast_), safe_ ? LayOutScratch(*safe_) : 0);
   gathered_size_ = space_.FootprintOf(tiling_.SlicedInputs(space_, tiling_.task_outputs()));
   gathered_ = Reserve(scratch_bytes_, gathered_size_.elements * element_bytes_);
@@ -195,9 +220,11 @@ Reduction::Reduction(const Problem& problem, int64_t held_input_bytes)
 Reduction::Pipeline Reduction::PipelineOf(kernels::Arithmetic arithmetic) const {
   Passes passes = ChoosePasses(space_, arithmetic);
   // A stencil can divide a float32 average on its way out.
+  const auto counts = [&](Dim dim) { return space_.counted[dim].has_value(); };
   if (Pass& last = passes.back(); divides_ && last.method == Method::kStencil &&
-                                  arithmetic.lift == nullptr && !space_.counted[kDepth] &&
-                                  !sliced()) {
+                                  arithmetic.lift == nullptr && !sliced() && !counts(kDepth) &&
+                                  !(counts(kHeight) && (last.dim > kHeight || space_.count_pads)) &&
+                                  !(counts(kWidth) && space_.count_pads)) {
     last.finishes = true;
     arithmetic.finish = nullptr;
   }
@@ -214,17 +241,17 @@ Reduction::Pipeline Reduction::WinnerPipeline(DataType dtype) {
   };
   if (dtype == DataType::kFloat32) {
     Pipeline direct = PipelineOf(
-        {.reducer = kernels::MaxReducer(dtype), .stencils = kernels::Float32WinnerStencils()});
+        {.reducer = kernels::MaxReducer(dtype), .stencils = kernels::Float32WinnerStencils(false)});
     if (IsOneStencil(direct.passes) && space_.in_steps[kOuter] < 1 << 28) {
-      // It can do the numbering itself if that is linear along its vectors, which with a stride of
-      // 1 cross pixels.
+      // It can do the numbering itself if that is linear along its vectors, which may cross pixels.
       const std::optional<Sizes> steps = IndexSteps(digits_, space_);
       const int64_t inner = space_.out[kInner];
       Sizes item = space_.InputSizes(space_.out);
       item[kOuter] = 0;
-      const bool numbers = steps && Dot(item, *steps) < 1 << 30 &&
-                           (inner == 1 || space_.axes[kWidth].stride > 1 ||
-                            (*steps)[kWidth] == inner * (*steps)[kInner]);
+      const bool numbers =
+          steps && Dot(item, *steps) < 1 << 30 &&
+          (inner == 1 || direct.passes[0].shape.spacing == kernels::Spacing::kWide ||
+           (*steps)[kWidth] == inner * (*steps)[kInner]);
       direct.passes[0].index_steps = numbers ? *steps : space_.in_steps;
       if (numbers) digits_.clear();
       return direct;
@@ -300,7 +327,7 @@ void Reduction::RunTask(int64_t index, const Rope& x, const Outputs& outputs, st
   };
   std::optional<kernels::NanWatch> watch;
   if (fast_.arithmetic.reducer->hopeful) watch.emplace();
-  if (!run(fast_)) run(last_resort());
+  if ((watch && StartsWithNan(input)) || !run(fast_)) run(last_resort());
 }
 
 void Reduction::RunMerge(int64_t index, const Outputs& outputs, std::byte* workspace,

@@ -98,7 +98,7 @@ Box Space::InputsOf(const Box& outputs) const {
 }
 
 Footprint Space::FootprintOf(const Sizes& inputs) const {
-  const int64_t span = Dot(inputs, in_steps) - Dot({1, 1, 1, 1, 1}, in_steps) + 1;
+  const int64_t span = SpanOf(BoxOf(inputs), in_steps).end;
   const bool keeps_gaps = span <= 2 * Volume(inputs);
   return {keeps_gaps ? span : Volume(inputs), keeps_gaps};
 }

@@ -29,6 +29,10 @@ inline Sizes SizesOf(const Box& b) {
   return {b[0].size(), b[1].size(), b[2].size(), b[3].size(), b[4].size()};
 }
 
+inline Box BoxOf(const Sizes& s) {
+  return {Range{0, s[0]}, {0, s[1]}, {0, s[2]}, {0, s[3]}, {0, s[4]}};
+}
+
 inline Sizes CornerOf(const Box& b) {
   return {b[0].begin, b[1].begin, b[2].begin, b[3].begin, b[4].begin};
 }

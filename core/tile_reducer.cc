@@ -6,6 +6,8 @@
 
 #include "core/kernels/nan_watch.h"
 #include "core/residue_class.h"
+#include "core/stencil_choice.h"
+#include "core/stencil_pass.h"
 
 namespace poold {
 namespace {
@@ -157,7 +159,7 @@ ReducerScratch::ReducerScratch(const Space& space, const Passes& passes,
     } else if (pass.method == Method::kMasked) {
       window_bytes = axis.kernel * (MaskPeriod(reducer, steps[kHeight]) + kMaxVectorBytes);
     } else if (pass.method == Method::kStencil) {
-      window_bytes = StencilPass::kScratchBytes;
+      window_bytes = StencilScratchBytes(space, pass.shape, reducer);
     }
     size = SizeAfter(pass, size, outputs);
     if (i + 1 < passes.size()) between_bytes[i] = Volume(size) * reducer.lane_bytes;
@@ -196,7 +198,10 @@ bool TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const
         Fold(pass, src, to);
         break;
       case Method::kStencil:
-        if (!stencil_.Run(pass, src, inputs, to, outputs, winners)) return false;
+        if (!RunStencilPass(space_, reducer_, pass, {src, inputs, to, outputs, winners},
+                            scratch_ + layout_.windows)) {
+          return false;
+        }
         break;
       case Method::kScan:
         Scan(pass.dim, src, to);

@@ -9,7 +9,6 @@
 #include "core/kernels/kernels.h"
 #include "core/passes.h"
 #include "core/space.h"
-#include "core/stencil_pass.h"
 
 namespace poold {
 
@@ -23,7 +22,7 @@ struct ReducerScratch {
   std::array<int64_t, 2> levels{};
   std::array<int64_t, 2> between{};
   int64_t suffixes = 0;
-  int64_t windows = 0;  // or masks, or a stencil's spans
+  int64_t windows = 0;  // or masks, or a stencil's ring
   int64_t bytes = 0;
 };
 
@@ -38,12 +37,7 @@ class TileReducer {
  public:
   TileReducer(const Space& space, const Passes& passes, const kernels::Reducer& reducer,
               const ReducerScratch& layout, std::byte* scratch)
-      : space_(space),
-        passes_(passes),
-        reducer_(reducer),
-        layout_(layout),
-        scratch_(scratch),
-        stencil_(space, reducer, scratch + layout.windows) {}
+      : space_(space), passes_(passes), reducer_(reducer), layout_(layout), scratch_(scratch) {}
 
   // Reduces `src`, which holds the accumulators of `inputs`, into `dst`, which holds `outputs`.
   // Taps outside `inputs` count as padding. Returns false if a stencil gave up; one that finds
@@ -77,7 +71,6 @@ class TileReducer {
   const kernels::Reducer& reducer_;
   const ReducerScratch& layout_;
   std::byte* const scratch_;
-  StencilPass stencil_;
   const Box* inputs_ = nullptr;
   const Box* outputs_ = nullptr;
   PaddedRows rows_;

@@ -37,9 +37,6 @@ void Shrink(Sizes& size, const Sizes& least, int64_t limit, Bytes bytes) {
     int64_t parts = CeilDiv(whole, fits);
     if (parts > 1 && parts < 16) parts += parts % 2;
     size[dim] = std::min(whole, CeilDiv(CeilDiv(whole, parts), unit) * unit);
-    // Stencils take rows in pairs.
-    if (dim == kHeight && size[dim] > std::max<int64_t>(least[dim], 2) && size[dim] < whole)
-      size[dim] -= size[dim] % 2;
     if (fits > least[dim]) return;
   }
 }

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "core/kernels/float_stencils.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "core/kernels/stencil_bodies-inl.h"
+#include "core/kernels/stencil-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
@@ -14,25 +14,25 @@ namespace poold::kernels::HWY_NAMESPACE {
 
 StencilFinder ChooseHopefulStencils([[maybe_unused]] DataType dtype) {
   if constexpr (MaxOp<float>::kX86) {
-    if (dtype == DataType::kFloat32)
-      return StencilOf<ReducingBody, HopefulMaxOp<float>, Shape<5, 1, 1, false>>;
+    if (dtype == DataType::kFloat32) return StencilOf<ReducingBody, HopefulMaxOp<float>>;
   }
   return nullptr;
 }
 
-StencilFinder ChooseSumStencils() {
-  return StencilOf<ReducingBody, SumOp<float>, Shape<5, 1, 1, false>>;
-}
+StencilFinder ChooseSumStencils() { return StencilOf<ReducingBody, SumOp<float>>; }
 
-StencilFinder ChooseWinnerStencils() {
-  return StencilOf<WinnerBody, MaxOp<float>, Shape<2, 1, 1, false>>;
+StencilFinder ChooseWinnerStencils([[maybe_unused]] bool hopeful) {
+  if constexpr (MaxOp<float>::kX86) {
+    if (hopeful) return StencilOf<WinnerBody, HopefulMaxOp<float>>;
+  }
+  return StencilOf<WinnerBody, MaxOp<float>>;
 }
 
 #else
 
 StencilFinder ChooseHopefulStencils(DataType /*dtype*/) { return nullptr; }
 StencilFinder ChooseSumStencils() { return nullptr; }
-StencilFinder ChooseWinnerStencils() { return nullptr; }
+StencilFinder ChooseWinnerStencils(bool /*hopeful*/) { return nullptr; }
 
 #endif
 
@@ -51,7 +51,9 @@ HWY_EXPORT(ChooseSumStencils);
 StencilFinder Float32SumStencils() { return HWY_DYNAMIC_DISPATCH(ChooseSumStencils)(); }
 
 HWY_EXPORT(ChooseWinnerStencils);
-StencilFinder Float32WinnerStencils() { return HWY_DYNAMIC_DISPATCH(ChooseWinnerStencils)(); }
+StencilFinder Float32WinnerStencils(bool hopeful) {
+  return HWY_DYNAMIC_DISPATCH(ChooseWinnerStencils)(hopeful);
+}
 
 }  // namespace poold::kernels
 #endif

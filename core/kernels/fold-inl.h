@@ -291,12 +291,12 @@ Reducer BasicReducer() {
   Reducer reducer{.lane_bytes = sizeof(typename Op::T),
                   .vector_bytes = Op::kBytes,
                   .idempotent = Op::kIdempotent,
-                  .hopeful = requires {Op::kHopeful;
-}
-, .fold = Fold<Op>, .fold_long = FoldLongWindow<Op>, .scan = Scan<Op>
-};  // namespace poold::kernels::HWY_NAMESPACE
-std::memcpy(reducer.identity.data(), &Op::kIdentity, sizeof(Op::kIdentity));
-return reducer;
+                  .hopeful = Op::kHopeful,
+                  .fold = Fold<Op>,
+                  .fold_long = FoldLongWindow<Op>,
+                  .scan = Scan<Op>};
+  std::memcpy(reducer.identity.data(), &Op::kIdentity, sizeof(Op::kIdentity));
+  return reducer;
 }
 
 }  // namespace poold::kernels::HWY_NAMESPACE

@@ -50,11 +50,10 @@ struct ScanAxis {
   int64_t dst_step;
 };
 
-struct StencilBlock;
+struct StencilJob;
 struct StencilShape;
-struct StencilSpan;
 // Returns false if it met what only a safer arithmetic gets right.
-using Stencil = bool (*)(const StencilBlock& block, const StencilSpan& span);
+using Stencil = bool (*)(const StencilJob& job);
 // Returns null if there is none of that shape.
 using StencilFinder = Stencil (*)(const StencilShape& shape);
 
@@ -147,7 +146,7 @@ Renumber RenumberKernel();
 StencilFinder MaxStencils(DataType dtype);
 StencilFinder HopefulMaxStencils(DataType dtype);
 StencilFinder Float32SumStencils();
-StencilFinder Float32WinnerStencils();
+StencilFinder Float32WinnerStencils(bool hopeful);
 
 const char* TargetName();
 

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "core/kernels/max_stencils.cc"
 #include "hwy/foreach_target.h"
 // Must follow foreach_target.h.
-#include "core/kernels/stencil_bodies-inl.h"
+#include "core/kernels/stencil-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
@@ -14,7 +14,7 @@ StencilFinder ChooseMaxStencils([[maybe_unused]] DataType dtype) {
 #if HWY_TARGET != HWY_SCALAR
   switch (dtype) {
     case DataType::kFloat32:
-      return StencilOf<ReducingBody, MaxOp<float>, Shape<5, 1, 1, false>>;
+      return StencilOf<ReducingBody, MaxOp<float>>;
     case DataType::kInt8:
       return StencilOf<ReducingBody, MaxOp<int8_t>>;
     case DataType::kUint8:

@@ -31,6 +31,7 @@ struct Vectors {
   using D = hn::CappedTag<T, kVectorBytes / sizeof(T)>;
   using V = hn::Vec<D>;
   static constexpr int64_t kBytes = kVectorBytes;
+  static constexpr bool kHopeful = false;
 
   // The intrinsics for part of a float vector expect alignment. The copy costs no instruction.
   static constexpr bool kNeedsCopy = std::is_floating_point_v<T> && kBytes < 16;
@@ -43,8 +44,6 @@ struct Vectors {
     }
     return hn::LoadU(D(), reinterpret_cast<const T*>(from));
   }
-  // One lane's worth, in every lane.
-  static HWY_INLINE V Repeat(const std::byte* from) { return hn::Set(D(), Get<T>(from, 0)); }
   static HWY_INLINE void Store(V v, std::byte* to) {
     if constexpr (kNeedsCopy) {
       alignas(kBytes) T lanes[kBytes / sizeof(T)];
@@ -53,6 +52,10 @@ struct Vectors {
     } else {
       hn::StoreU(v, D(), reinterpret_cast<T*>(to));
     }
+  }
+  // Past the caches. Requires a whole aligned vector.
+  static HWY_INLINE void Stream(V v, std::byte* to) {
+    hn::Stream(v, D(), reinterpret_cast<T*>(to));
   }
 };
 
@@ -132,10 +135,9 @@ struct HalfMaxOp : MaxOp<int16_t, kVectorBytes> {
 
   static HWY_INLINE V KeysOf(V v) { return hn::Sub(Mirror(v), Shift()); }
   static HWY_INLINE V Load(const std::byte* from) { return KeysOf(Keys::Load(from)); }
-  static HWY_INLINE V Repeat(const std::byte* from) { return KeysOf(Keys::Repeat(from)); }
-  static HWY_INLINE void Store(V keys, std::byte* to) {
-    Keys::Store(Mirror(hn::Add(keys, Shift())), to);
-  }
+  static HWY_INLINE V FloatsOf(V keys) { return Mirror(hn::Add(keys, Shift())); }
+  static HWY_INLINE void Store(V keys, std::byte* to) { Keys::Store(FloatsOf(keys), to); }
+  static HWY_INLINE void Stream(V keys, std::byte* to) { Keys::Stream(FloatsOf(keys), to); }
 };
 
 template <typename T, int64_t kVectorBytes = kFullBytes<T>>
@@ -199,9 +201,6 @@ struct GuardedLoader {
     std::byte copy[Op::kBytes];
     CopyPart(from, copy);
     return Op::Load(copy);
-  }
-  HWY_INLINE typename Op::V Repeat(const std::byte* from) const {
-    return from >= begin && from < end ? Op::Repeat(from) : Op::Identity();
   }
   HWY_NOINLINE void CopyPart(const std::byte* from, std::byte* copy) const {
     const int64_t first = std::clamp<int64_t>(begin - from, 0, Op::kBytes);

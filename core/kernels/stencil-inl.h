@@ -1,4 +1,4 @@
-// The loops of a stencil. What a row, a window and a result are is up to a `Body`.
+// A stencil's loops over planes and rows, its row of wide pixels, and the shapes that it comes in.
 #if defined(POOLD_CORE_KERNELS_STENCIL_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef POOLD_CORE_KERNELS_STENCIL_INL_H_
 #undef POOLD_CORE_KERNELS_STENCIL_INL_H_
@@ -8,216 +8,239 @@
 
 #include <algorithm>
 
-#include "core/kernels/ops-inl.h"
-#include "core/kernels/stencil.h"
+#include "core/kernels/stencil_lanes-inl.h"
+#include "core/kernels/stencil_short-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
 
-template <int kKernelSize, int kStrideSize, int kDepthTaps, bool kEvenLanes>
-struct Shape {
-  static constexpr StencilShape kShape{kKernelSize, kStrideSize, kDepthTaps, kEvenLanes};
-  static constexpr int kKernel = kKernelSize;
-  static constexpr int kStride = kStrideSize;
-  static constexpr int kDepth = kDepthTaps;
-  static constexpr bool kEven = kEvenLanes;
-  static constexpr int kSpread = kEvenLanes ? 2 : 1;  // bytes of src per byte of dst in a span
-};
+#if HWY_TARGET != HWY_SCALAR
 
-// Where one vector lies.
-struct Place {
-  const std::byte* src;
+// In place of a number of steps: any, with no frills; or any, guarded and as far as the job says.
+inline constexpr int kPlain = 0;
+inline constexpr int kCareful = -1;
+
+template <int kRows>
+struct RowPlace {
+  const std::byte* src[kRows];
   std::byte* dst;
-  int64_t position;  // the index of the element at `src`
+  int64_t position;
 };
 
-// Walks down columns of a block, `kWidth` side by side. It copies what it needs, since stores could
-// alias the block. These loops are bound by their number of instructions.
-template <class S, class Body, int kWidth, bool kLongRows>
-class Descent {
- public:
-  HWY_INLINE Descent(const StencilBlock& block, const StencilSpan& span)
-      : body(block, span),
-        next(block.lookahead.next),
-        other(block.lookahead.other),
-        above_(block.above),
-        below_(block.below),
-        whole_bytes_(block.whole * block.dst_step),
-        overhanging_(block.overhanging),
-        src_step_(block.src_step),
-        dst_step_(block.dst_step),
-        tap_step_(block.tap_step),
-        depth_step_(block.depth_step),
-        apart_(block.lookahead.apart),
-        src_ahead_(block.src_ahead),
-        dst_ahead_(block.dst_ahead) {}
-
-  // Writes `bytes` of each result.
-  template <class Loader>
-  HWY_INLINE void Walk(Place place, int64_t bytes, Loader loader) {
-    typename Body::Partial window[kWidth][S::kDepth][S::kKernel];
-    int row = 0;
-    const auto take_row = [&](int slot, bool inside) POOLD_LAMBDA {
-      Unrolled<S::kDepth>([&](int depth) POOLD_LAMBDA {
-        const std::byte* const from = place.src + depth * depth_step_;
-        if (slot >= kShared && inside) Prefetch(from, S::kDepth > 1 ? depth : slot - kShared);
-        Unrolled<kWidth>([&](int i) POOLD_LAMBDA {
-          window[i][depth][slot] = HWY_LIKELY(inside)
-                                       ? body.Row(from + i * Body::kBytes, depth, row, loader)
-                                       : body.Outside();
-        });
-      });
-      place.src += src_step_;
-      ++row;
-    };
-    const auto step = [&](bool overhangs) POOLD_LAMBDA {
-      Unrolled<S::kStride>(
-          [&](int i) POOLD_LAMBDA { take_row(kShared + i, !overhangs || i < S::kStride - 1); });
-      body.NextWindow(overhangs);
-      body.Prefetch(place.dst + dst_ahead_);
-      Unrolled<kWidth>([&](int i) POOLD_LAMBDA {
-        auto result = Body::template Merge<S::kKernel>(window[i][0]);
-        if constexpr (S::kDepth == 2) {
-          const decltype(result) both[] = {result, Body::template Merge<S::kKernel>(window[i][1])};
-          result = Body::template Merge<2>(both);
-        }
-        body.Write(result, place.dst + i * Body::kBytes, place.position, bytes);
-        Unrolled<kShared>(
-            [&](int slot) POOLD_LAMBDA { window[i][0][slot] = window[i][0][slot + S::kStride]; });
-      });
-      place.dst += dst_step_;
-    };
-
-    body.StartColumn();
-    Unrolled<kShared>([&](int slot) POOLD_LAMBDA {
-      // A middle row is always inside.
-      const int past_middle = 2 * slot + 1 - S::kKernel;
-      take_row(slot, past_middle < 0 ? slot >= above_ : past_middle == 0 || below_ == 0);
-    });
-    if constexpr (kLongRows) {
-      Unrolled<S::kShape.LongRowBand() - 1>([&](int /*window*/) POOLD_LAMBDA { step(false); });
-      step(overhanging_ > 0);
-    } else {
-#pragma GCC unroll 1
-      for (const std::byte* end = place.dst + whole_bytes_; place.dst != end;) step(false);
-      Unrolled<S::kKernel / 2>([&](int i) POOLD_LAMBDA {
-        if (i < overhanging_) step(true);
-      });
-      if (S::kStride > 1) std::swap(next, other);
+// Calls `run(place)` for each output row.
+template <class Body, class Run>
+HWY_INLINE void ForEachRow(const StencilJob& job, int64_t offset, Body& body, Run run) {
+  const StencilStep step = job.row;
+  StencilStep plane{offset, 0, job.position};
+  for (int64_t planes = job.planes; planes > 0; --planes, plane += job.plane) {
+    RowPlace<Body::kRows> place;
+    place.dst = job.dst + plane.dst;
+    for (const StencilGroup& band : job.bands) {
+      body.StartBand(job, band);
+      Unrolled<Body::kRows>(
+          [&](int row) POOLD_LAMBDA { place.src[row] = job.src + plane.src + band.src[row]; });
+      place.position = plane.position;
+      int64_t left = band.count;
+      do {
+        run(place);
+        Unrolled<Body::kRows>([&](int row) POOLD_LAMBDA { place.src[row] += step.src; });
+        place.dst += step.dst;
+        place.position += step.position;
+      } while (--left > 0);
     }
   }
-
-  Body body;
-  const std::byte* next;
-  const std::byte* other;
-
- private:
-  static constexpr int kShared = S::kKernel - S::kStride;
-  // Each column passes this much of a row.
-  static constexpr int64_t kPassedBytes = kWidth * S::kStride * Body::kBytes;
-
-  // `from` is in the step's new row `index`.
-  HWY_INLINE void Prefetch(const std::byte* from, int index) {
-    if constexpr (kLongRows && !S::kEven) {
-      from += (S::kKernel - 1) * tap_step_ + src_ahead_;
-    } else if constexpr (kLongRows || S::kStride == 1) {
-      from += src_ahead_;
-    } else {
-      from = next + index * apart_;
-      if (index == 1) next += kPassedBytes;
-    }
-    PrefetchLines<kPassedBytes>(from);
-  }
-
-  const int above_;
-  const int below_;
-  const int64_t whole_bytes_;
-  const int64_t overhanging_;
-  const int64_t src_step_;
-  const int64_t dst_step_;
-  const int64_t tap_step_;
-  const int64_t depth_step_;
-  const int64_t apart_;
-  const int64_t src_ahead_;
-  const int64_t dst_ahead_;
-};
-
-// Only the first and last columns of a buffer get here, so it is kept out of the way.
-template <class S, class Body>
-HWY_NOINLINE bool WalkGuarded(const StencilBlock& block, const StencilSpan& span, Place place) {
-  Descent<S, Body, 1, false> descent(block, span);
-  descent.Walk(place, span.bytes, GuardedLoader<typename Body::Op>{block.src_begin, block.src_end});
-  return descent.body.Trusted();
 }
 
-template <class S, class Body, int kWidth, bool kLongRows>
-HWY_NOINLINE bool WalkSpan(const StencilBlock& block, const StencilSpan& span) {
-  constexpr int64_t kBytes = kWidth * Body::kBytes;
-  const Numbers numbers = block.numbers;
-  const int64_t bytes = span.bytes;
-  const int64_t last = std::max<int64_t>(bytes - kBytes, 0);
-  const auto is_safe = [&](Place place) {
-    return place.src + span.read.begin >= block.lowest &&
-           place.src + span.read.end <= block.highest &&
-           (bytes >= kBytes || place.dst + kBytes <= block.dst_highest);
+template <StencilShape kShape, class Body, int kSteps>
+HWY_NOINLINE bool RunLanes(const StencilJob& job) {
+  using Op = typename Body::Op;
+  constexpr bool kIsCareful = kSteps == kCareful;
+  // A short row prefetches all its share at once.
+  constexpr int kFetches =
+      CeilDiv(std::max(kSteps, 0) * kShape.stride * kShape.stride * Op::kBytes, 256);
+  Body body(job);
+  const LaneRow<kShape, Body, std::max(kSteps, 0)> row(job);
+  const int64_t bytes = job.lanes.out;
+  const int64_t lane = job.lane_position;
+  const int64_t prefetch_bytes = job.prefetch_bytes * std::max(kSteps, 1) / std::max(kFetches, 1);
+  const bool streams = kIsCareful && job.streams;
+  ForEachRow(job, job.lanes.center, body, [&](const RowPlace<Body::kRows>& place) POOLD_LAMBDA {
+    Lookahead lookahead(place.src[Body::kRows - 1], prefetch_bytes);
+    if (HWY_UNLIKELY(prefetch_bytes > 0))
+      Unrolled<kFetches>([&](int /*fetch*/) POOLD_LAMBDA { lookahead.Fetch(); });
+    const auto write = [&](const typename Body::Part* columns, int64_t at) POOLD_LAMBDA {
+      if (kIsCareful && prefetch_bytes > 0) lookahead.Fetch();
+      body.Write(columns, {place.dst + at, kIsCareful ? bytes - at : Op::kBytes,
+                           place.position + (at >> 2) * lane, streams});
+    };
+    if constexpr (kIsCareful) {
+      row.Run(body, place.src, GuardedLoader<Op>{job.src_begin, job.src_end}, write);
+    } else {
+      row.Run(body, place.src, Op(), write);
+    }
+  });
+  return body.Trusted();
+}
+
+// The columns that windows share wait in a ring, if they are reductions.
+template <StencilShape kShape, class Body, int kSteps>
+HWY_NOINLINE bool RunPixels(const StencilJob& job) {
+  using Op = typename Body::Op;
+  using Kept = Vectors<typename Op::T, Op::kBytes>;
+  using Part = typename Body::Part;
+  constexpr int kKept = Body::kReduces ? kShape.shared() : 0;
+  Body body(job);
+  const StencilPixels pixels = job.pixels;
+  const int64_t last = pixels.bytes - Op::kBytes;
+  const int64_t slot = (kSteps > 0 ? kSteps : job.steps) * Op::kBytes;
+  std::byte* const ring_end = pixels.ring + kKept * pixels.dilation * slot;
+  const int64_t lane = job.lane_position;
+  const int64_t prefetch_bytes = kSteps == kPlain ? 0 : job.prefetch_bytes;
+  const bool streams = kSteps == kCareful && job.streams;
+  // The last vector of a pixel overlaps the one before, but not in the ring.
+  const auto each_vector = [&](auto visit) POOLD_LAMBDA {
+    if constexpr (kSteps > 0) {
+      Unrolled<kSteps>([&](int i) POOLD_LAMBDA { visit(i == 0 ? 0 : last, i * Op::kBytes); });
+    } else {
+      int64_t kept = 0;
+      do visit(std::min(kept, last), kept);
+      while ((kept += Op::kBytes) < slot);
+    }
   };
-
-  Descent<S, Body, kWidth, kLongRows> descent(block, span);
-  Place plane{block.src + span.src, block.dst + span.dst, block.position + span.position};
-  for (int64_t planes = kLongRows ? 1 : block.planes.count; planes > 0; --planes) {
-    Place pixel = plane;
-    for (int64_t left = S::kStride == 1 || S::kEven ? 1 : span.pixels; left > 0; --left) {
-      for (int64_t at = 0;; at = std::min(at + kBytes, last)) {
-        const Place place{pixel.src + at * S::kSpread, pixel.dst + at,
-                          pixel.position + (at >> 2) * numbers.lane};
-        if (HWY_LIKELY(!Body::kMasked || is_safe(place))) {
-          descent.Walk(place, kBytes, typename Body::Op());
-        } else if (!WalkGuarded<S, Body>(block, span, place)) {
-          return false;
-        }
-        if (at == last) break;
+  const auto run = [&](const RowPlace<Body::kRows>& place) POOLD_LAMBDA {
+    int64_t column = pixels.start;
+    for (std::byte* to = pixels.ring; kKept > 0 && to < ring_end; to += slot, ++column) {
+      const bool inside = column >= 0 && column < pixels.in;
+      each_vector([&](int64_t at, int64_t kept) POOLD_LAMBDA {
+        Kept::Store(inside ? body.Down(place.src, column * pixels.bytes + at, Op()).parts[0]
+                           : Op::Identity(),
+                    to + kept);
+      });
+    }
+    std::byte* ring[kKept + 1];
+    Unrolled<kKept>([&](int tap)
+                        POOLD_LAMBDA { ring[tap] = pixels.ring + tap * pixels.dilation * slot; });
+    Lookahead lookahead(place.src[Body::kRows - 1], prefetch_bytes);
+    std::byte* dst = place.dst;
+    for (const StencilGroup& group : pixels.groups) {
+      body.StartPixels(group);
+      int64_t src[kShape.width];
+      Unrolled<kShape.width>([&](int tap) POOLD_LAMBDA { src[tap] = group.src[tap]; });
+      int64_t position = place.position;
+      for (int64_t left = group.count; left > 0; --left) {
+        each_vector([&](int64_t at, int64_t kept) POOLD_LAMBDA {
+          if (HWY_UNLIKELY(prefetch_bytes > 0)) lookahead.Fetch();
+          Part columns[kShape.width];
+          Unrolled<kShape.width>([&](int tap) POOLD_LAMBDA {
+            if (tap < kKept) {
+              columns[tap].parts[0] = Kept::Load(ring[std::min(tap, kKept)] + kept);
+            } else {
+              columns[tap] = body.Down(place.src, src[tap] + at, Op());
+            }
+          });
+          body.WeighLast(columns[kShape.width - 1]);
+          if (kKept > 0) Kept::Store(columns[kShape.width - 1].parts[0], ring[0] + kept);
+          body.Write(columns, {dst + at, Op::kBytes, position + (at >> 2) * lane, streams});
+        });
+        Unrolled<kShape.width>([&](int tap) POOLD_LAMBDA { src[tap] += pixels.step.src; });
+        Unrolled<kKept>([&](int tap) POOLD_LAMBDA {
+          ring[tap] = ring[tap] + slot == ring_end ? pixels.ring : ring[tap] + slot;
+        });
+        dst += pixels.step.dst;
+        position += pixels.step.position;
       }
-      pixel = {pixel.src + 2 * bytes, pixel.dst + bytes, pixel.position + numbers.pixel};
     }
-    plane = {plane.src + block.planes.src_step, plane.dst + block.planes.dst_step,
-             plane.position + numbers.plane};
-  }
-  block.lookahead.next = descent.next;
-  block.lookahead.other = descent.other;
-  return descent.body.Trusted();
+  };
+  ForEachRow(job, 0, body, run);
+  return body.Trusted();
 }
 
-template <class S, template <class, class, bool> class Body, class Op>
-bool Walk(const StencilBlock& block, const StencilSpan& span) {
-  using Masked = Body<S, Op, true>;
-  using Plain = Body<S, Op, false>;
-  // Two columns finish a cache line at one visit.
-  constexpr int kWidth = Plain::kPairs && S::kStride == 1 && Op::kBytes < 64 ? 2 : 1;
-  const bool plain = !span.masked && span.bytes >= kWidth * Op::kBytes;
-  if constexpr (S::kKernel < 5) {
-    if (block.long_rows && plain) return WalkSpan<S, Plain, kWidth, true>(block, span);
-    if constexpr (!S::kEven) {
-      if (block.long_rows) return WalkSpan<S, Masked, 1, true>(block, span);
-    }
+template <StencilShape kShape, class Body, int kSteps>
+HWY_INLINE bool RunLoop(const StencilJob& job) {
+  if constexpr (kShape.spacing == Spacing::kWide) {
+    return RunPixels<kShape, Body, kSteps>(job);
+  } else {
+    return RunLanes<kShape, Body, kSteps>(job);
   }
-  return plain ? WalkSpan<S, Plain, kWidth, false>(block, span)
-               : WalkSpan<S, Masked, 1, false>(block, span);
 }
 
-template <template <class, class, bool> class Body, class Op, class... S>
+// Short rows and pixels have loops of their own, or branches would take half of their time. Only
+// the commonest do, to keep the build short.
+template <StencilShape kShape, class Body>
+constexpr int MostUnrolledSteps() {
+  using Op = typename Body::Op;
+  constexpr bool kAfterNan = HWY_ARCH_X86 && std::is_same_v<Op, MaxOp<float>>;
+  if (HWY_TARGET == HWY_SSE4 || kAfterNan || !Body::kReduces) return 0;
+  if (kShape.spacing == Spacing::kWide) return 2;
+  if (kShape.height == 1 || kShape.stride == 1) return 0;
+  return sizeof(typename Op::T) < 4 ? 2 : 4;
+}
+
+template <StencilShape kShape, class Body, int kSteps = MostUnrolledSteps<kShape, Body>()>
+bool RunStencil(const StencilJob& job) {
+  if constexpr (kSteps > 0) {
+    return job.steps == kSteps && !job.guarded ? RunLoop<kShape, Body, kSteps>(job)
+                                               : RunStencil<kShape, Body, kSteps - 1>(job);
+  }
+  if (!job.guarded && job.prefetch_bytes == 0 && !job.streams)
+    return RunLoop<kShape, Body, kPlain>(job);
+  const bool trusted = RunLoop<kShape, Body, kCareful>(job);
+  if (job.streams) hwy::FlushStream();
+  return trusted;
+}
+
+template <template <StencilShape, class> class Body, class Op, StencilShape... kShapes>
 Stencil StencilAmong(const StencilShape& shape) {
   Stencil found = nullptr;
-  ((found = S::kShape == shape ? Walk<S, Body, Op> : found), ...);
+  const auto consider = [&]<StencilShape kShape>() {
+    if constexpr (kShape.width <= Body<kShape, Op>::kMostTaps) {
+      if (kShape == shape) found = RunStencil<kShape, Body<kShape, Op>>;
+    }
+  };
+  (consider.template operator()<kShapes>(), ...);
   return found;
 }
 
-// Returns the kernel for `shape`, or null.
-template <template <class, class, bool> class Body, class Op, class... More>
-Stencil StencilOf(const StencilShape& shape) {
-  return StencilAmong<Body, Op, Shape<2, 2, 1, false>, Shape<2, 2, 1, true>, Shape<2, 2, 2, false>,
-                      Shape<2, 2, 2, true>, Shape<3, 2, 1, false>, Shape<3, 2, 1, true>,
-                      Shape<3, 1, 1, false>, More...>(shape);
+template <template <StencilShape, class> class Body, class Op, Spacing kSpacing>
+Stencil StencilSpaced(const StencilShape& shape) {
+  return StencilAmong<Body, Op, StencilShape{1, 2, 2, 2, kSpacing},
+                      StencilShape{2, 2, 2, 2, kSpacing}, StencilShape{1, 3, 3, 2, kSpacing},
+                      StencilShape{1, 3, 3, 1, kSpacing}, StencilShape{1, 2, 2, 1, kSpacing},
+                      StencilShape{1, 5, 5, 1, kSpacing}>(shape);
 }
+
+// The registers hold no more than `kMost` vectors of such rows.
+template <class Op, int kTaps, int kMost>
+Stencil ShortStencil(const StencilShape& shape) {
+  if constexpr (kMost > 0) {
+    constexpr StencilShape kShape{1, kTaps, kTaps, 1, Spacing::kNarrow};
+    if (shape.vectors < kMost) return ShortStencil<Op, kTaps, kMost - 1>(shape);
+    if (shape.vectors == kMost && shape.width == kTaps) return Descend<kShape, Op, kMost>;
+  }
+  return nullptr;
+}
+
+// Returns the kernel for `shape`, or null.
+template <template <StencilShape, class> class Body, class Op>
+Stencil StencilOf(const StencilShape& shape) {
+  using enum Spacing;
+  if (shape.vectors > 0) {
+    if constexpr (Body<StencilShape{1, 3, 3, 1}, Op>::kReduces) {
+      constexpr bool kFloats = sizeof(typename Op::T) == 4;
+      if (shape.width == 2) return ShortStencil<Op, 2, 2>(shape);
+      return shape.width == 3                          ? ShortStencil < Op, 3,
+             kFloats ? kMostShortVectors : 2 > (shape) : ShortStencil < Op, 5,
+             kFloats ? 3 : 2 > (shape);
+    }
+    return nullptr;
+  }
+  if (shape.spacing == kWide) return StencilSpaced<Body, Op, kWide>(shape);
+  if (shape.spacing == kLane && shape.height > 1) return StencilSpaced<Body, Op, kLane>(shape);
+  return StencilAmong<Body, Op, StencilShape{1, 3, 3, 1, kNarrow}, StencilShape{1, 1, 2, 2, kLane},
+                      StencilShape{1, 1, 3, 2, kLane}, StencilShape{1, 1, 3, 1, kLane}>(shape);
+}
+
+#endif  // HWY_TARGET != HWY_SCALAR
 
 }  // namespace poold::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,104 +1,151 @@
-// The arguments of the stencil kernels, which pool the commonest windows (2x2, 3x3, 5x5 and 2x2x2)
-// in one pass, with no scratch. They walk down columns one vector wide, keep the rows that windows
-// share in registers, and mask the taps outside a row.
+// The arguments of the stencil kernels, which pool the commonest small windows in one pass. They
+// write one output row after another: first reducing a window's rows to a column, then neighbouring
+// columns to a result, so that memory is read and written in order.
 #ifndef POOLD_CORE_KERNELS_STENCIL_H_
 #define POOLD_CORE_KERNELS_STENCIL_H_
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "core/kernels/kernels.h"
 
 namespace poold::kernels {
 
 inline constexpr int kMostStencilTaps = 5;
+inline constexpr int kMostShortVectors = 5;
+// Vectors shift cheaply within blocks of this many bytes.
+inline constexpr int64_t kShiftBlock = 16;
+
+// How far apart the taps along a row are.
+enum class Spacing {
+  kLane,    // in adjacent lanes
+  kNarrow,  // at most kShiftBlock bytes
+  kWide,    // in pixels of at least a vector
+};
+
+// The tap of each axis that must be inside the input for every window.
+constexpr int64_t CenterOf(int64_t taps) { return (taps - 1) / 2; }
 
 struct StencilShape {
-  int kernel;  // of height and width, as is the stride
-  int stride;
-  int depth;        // taps of an unpadded depth axis, or 1
-  bool even_lanes;  // pixels are single lanes, so that a stride of 2 takes every other one
+  int depth;  // taps, as are the next two
+  int height;
+  int width;
+  int stride;  // along the width; any stride or dilation will do on the other axes
+  Spacing spacing;
+  // If not 0, the vectors of a short row. Its height must have a stride and dilation of 1.
+  int vectors = 0;
 
-  // Windows that overlap are taken in pairs, which load the rows they share once.
-  constexpr int LongRowBand() const { return kernel > stride ? 2 : 1; }
+  // The columns that a window has in common with the next.
+  constexpr int shared() const { return width - stride; }
   bool operator==(const StencilShape&) const = default;
 };
 
-// A stretch of a row whose vectors all have the same taps inside it.
-struct StencilSpan {
-  // All ones in the lanes where a tap is inside.
-  alignas(kMaxVectorBytes) std::byte inside[kMostStencilTaps][kMaxVectorBytes];
-  alignas(kMaxVectorBytes) float divisors[kMaxVectorBytes / sizeof(float)];
-  int64_t src;  // offsets from the start of the row
+// Neighbouring windows along one axis that have the same taps inside the input. A tap outside
+// repeats the nearest one inside, with a weight of 0. A band of rows lists its depth taps too.
+struct StencilGroup {
+  int64_t count;
+  int64_t src[kMostStencilTaps];        // of the first window
+  int32_t positions[kMostStencilTaps];  // the same as indices
+  float weights[kMostStencilTaps];
+  float divisor;  // this axis's factor of an average's
+};
+
+// From one plane, row or pixel of the output to the next.
+struct StencilStep {
+  int64_t src;
   int64_t dst;
-  int64_t position;  // the same as `src`, as an index
-  int64_t bytes;     // the last vector overlaps the one before; only a whole row is less than one
-  int64_t pixels;    // how often it repeats, `bytes` further in dst and twice that in src
-  // From `src`. Of three taps, one that is outside in every lane takes the place of the middle one.
-  int64_t taps[kMostStencilTaps];
-  Range read;   // what one vector's loads reach, masked ones included
-  bool masked;  // whether any tap is outside
+  int64_t position;
+
+  void operator+=(const StencilStep& other) {
+    src += other.src;
+    dst += other.dst;
+    position += other.position;
+  }
+  StencilStep operator*(int64_t count) const {
+    return {count * src, count * dst, count * position};
+  }
+  bool operator==(const StencilStep&) const = default;
 };
 
-// Max with indices: how an index grows with each step.
-struct Numbers {
-  int64_t plane;
-  int64_t depth;
-  int64_t row;
-  int64_t pixel;  // of dst, as is the lane
-  int64_t lane;
-  int64_t tap;
+// Where a row's vectors lie if its taps share vectors. Sizes are in bytes.
+struct StencilLanes {
+  // The output vectors that may have taps outside the row, and the rest.
+  enum Place { kFirst, kMiddle, kNextToLast, kLast, kPlaces };
+
+  int64_t center;   // the offset of the first window's center tap
+  int64_t padding;  // before the row
+  int64_t in;       // from `center` on
+  int64_t out;
+  int64_t tap;  // from tap to tap
+  alignas(kMaxVectorBytes) float divisors[kPlaces][kMaxVectorBytes / sizeof(float)];
 };
 
-// Where a stencil with a stride of 2 prefetches. Each step down a column fetches at `next` and
-// `apart` from there, and moves `next` on. After each column, `next` and `other` change places.
-struct Lookahead {
-  const std::byte* next;
-  const std::byte* other;
-  int64_t apart;
+// The same for wide pixels.
+struct StencilPixels {
+  std::span<const StencilGroup> groups;
+  StencilStep step;
+  int64_t bytes;
+  // Scratch for the shared columns, each rounded up to whole vectors.
+  std::byte* ring;
+  int64_t dilation;
+  // The columns that the ring starts with, and how many there are in the input.
+  int64_t start;
+  int64_t in;
 };
 
-// Some output rows of some planes, few enough that their inputs stay in the first-level cache.
-struct StencilBlock {
-  const std::byte* src;  // at the first row of the first window, inside the plane or not
+// Short rows have these in place of bands and of the lanes' divisors.
+struct StencilRows {
+  int64_t start;  // of the first window
+  int64_t in;
+  int64_t out;
+  int64_t offsets[kMostShortVectors];
+  float divisor;  // an average's, times the rows and columns inside if those count
+  bool counts_rows;
+  bool counts_columns;
+};
+
+struct StencilJob {
+  const std::byte* src;
   std::byte* dst;
   int64_t position;  // the index of the element at `src`
-  Loop planes;
-  int64_t src_step;  // from row to row
-  int64_t dst_step;
-  int64_t tap_step;
-  int64_t depth_step;
+  int64_t planes;
+  StencilStep plane;
+  std::span<const StencilGroup> bands;
+  StencilStep row;
+  // The vectors of a wide pixel; or those, or with a stride of 2 the pairs, that a row of lanes
+  // loads from its center on.
+  int64_t steps;
+  StencilLanes lanes;
+  StencilPixels pixels;
+  StencilRows rows;
 
-  // The first window's rows that are outside the plane, of those it shares with the next.
-  int above;
-  int below;
-  // The windows whose last row is inside, and those that follow them.
-  int64_t whole;
-  int64_t overhanging;
-
-  // Long rows are streams of their own. The block then has one plane and LongRowBand() windows.
-  bool long_rows;
-  mutable Lookahead lookahead;
-  // Long rows and a stride of 1 prefetch this far past each load and store instead.
-  int64_t src_ahead;
-  int64_t dst_ahead;
-
-  // Nothing outside these is read.
+  // Rows of lanes read whole vectors, from one before their center if that is not their start, and
+  // write whole vectors. If `guarded`, they are slower, but write no more than their results and
+  // read nothing outside these bounds.
+  bool guarded;
   const std::byte* src_begin;
   const std::byte* src_end;
-  // The same as bounds on a column's loads in its first row.
-  const std::byte* lowest;
-  const std::byte* highest;
-  // A row shorter than a vector may spill into those after it, if the first ends by here.
-  const std::byte* dst_highest;
 
-  bool divides;      // a float sum, by the span's divisors
-  bool counts_rows;  // and by the window's rows too
+  // For tensors beyond the caches: the input to prefetch for each vector written, or 0; and whether
+  // results, which must then be whole aligned vectors, bypass the caches.
+  int64_t prefetch_bytes;
+  bool streams;
+
+  bool divides;  // a float sum, by the divisors
 
   // Max with indices: where the winners go, in step with dst.
   std::byte* winners;
   bool keeps_values;  // if not, `dst` only marks the place
-  Numbers numbers;
+  int64_t lane_position;
+  int64_t tap_position;
+
+  void Advance(StencilStep step) {
+    src += step.src;
+    dst += step.dst;
+    position += step.position;
+    if (winners != nullptr) winners += 2 * step.dst;
+  }
 };
 
 }  // namespace poold::kernels

@@ -1,4 +1,5 @@
-// What a stencil does down one column: reduce the windows, or find their winners.
+// What a stencil makes of its taps: their reduction, or the winner among them. A body turns a
+// window's rows into a Column, and writes a result from the window's columns.
 #if defined(POOLD_CORE_KERNELS_STENCIL_BODIES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef POOLD_CORE_KERNELS_STENCIL_BODIES_INL_H_
 #undef POOLD_CORE_KERNELS_STENCIL_BODIES_INL_H_
@@ -6,257 +7,264 @@
 #define POOLD_CORE_KERNELS_STENCIL_BODIES_INL_H_
 #endif
 
-#include "core/kernels/stencil-inl.h"
-#include "core/kernels/stencil_taps-inl.h"
+#include "core/kernels/ops-inl.h"
+#include "core/kernels/stencil.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR
 
+template <class Op, int kCount>
+struct Column {
+  // On Arm, an implicit constructor would lack the target's instructions.
+  HWY_INLINE Column() {}  // NOLINT(modernize-use-equals-default)
+  typename Op::V parts[kCount];
+};
+
+// Returns the column of `part(i)`.
+template <class Op, int kCount, class Part>
+HWY_INLINE Column<Op, kCount> ColumnOf(Part part) {
+  Column<Op, kCount> column;
+  Unrolled<kCount>([&](int i) POOLD_LAMBDA { column.parts[i] = part(i); });
+  return column;
+}
+
+// Memory serves several streams faster than one, so the chunk after the one that is being read is
+// fetched as four.
+class Lookahead {
+ public:
+  HWY_INLINE Lookahead(const std::byte* reached, int64_t step) : step_((step + 3) / 4) {
+    const auto into = static_cast<int64_t>(reinterpret_cast<uintptr_t>(reached) % kChunkBytes);
+    next_ = reached - into + kChunkBytes + into / 4;
+  }
+  HWY_INLINE void Fetch() {
+    Unrolled<4>([&](int i) POOLD_LAMBDA { hwy::Prefetch(next_ + i * kChunkBytes / 4); });
+    next_ += step_;
+  }
+
+ private:
+  static constexpr int64_t kChunkBytes = 64 << 10;
+  const int64_t step_;
+  const std::byte* next_;
+};
+
 template <class Op>
-HWY_INLINE void StorePart(typename Op::V v, std::byte* to, int64_t bytes) {
+HWY_INLINE hn::Mask<typename Op::D> FirstBytes(int64_t bytes) {
+  return hn::FirstN(typename Op::D(),
+                    std::clamp<int64_t>(bytes, 0, Op::kBytes) / sizeof(typename Op::T));
+}
+
+// Where one vector of results goes.
+struct Target {
+  std::byte* dst;
+  int64_t bytes;     // less than a vector only at the end of a row
+  int64_t position;  // what the first lane's indices count from
+  bool streams;
+};
+
+template <class Op>
+HWY_INLINE void StorePart(typename Op::V v, std::byte* to, int64_t bytes, bool streams) {
+  if (streams) return Op::Stream(v, to);
   if (bytes >= Op::kBytes) return Op::Store(v, to);
   std::byte whole[Op::kBytes];
   Op::Store(v, whole);
   std::memcpy(to, whole, std::max<int64_t>(bytes, 0));
 }
 
-// The divisors of each window down a column: the span's, times the rows inside if those count.
-template <class S, class Op>
-class ColumnDivisors {
- public:
-  using V = typename Op::V;
-
-  HWY_INLINE ColumnDivisors(const StencilBlock& block, const StencilSpan& span)
-      : row_(block.counts_rows ? hn::Load(D(), span.divisors) : hn::Zero(D())),
-        whole_(block.counts_rows ? Rows(S::kKernel) : hn::Load(D(), span.divisors)),
-        first_(hn::Sub(whole_, Rows(block.above))),
-        first_below_(Rows(block.below)) {}
-
-  HWY_INLINE void StartColumn() {
-    next_ = first_;
-    below_ = first_below_;
-  }
-  HWY_INLINE void NextWindow(bool overhangs) {
-    if (overhangs) below_ = hn::Add(below_, row_);
-    value = overhangs ? hn::Sub(next_, below_) : next_;
-    next_ = S::kKernel < 5 ? whole_ : hn::Min(whole_, hn::Add(next_, row_));
-  }
-
-  V value;
-
- private:
-  using D = typename Op::D;
-  HWY_INLINE V Rows(int count) const {
-    return hn::Mul(row_, hn::Set(D(), static_cast<float>(count)));
-  }
-
-  const V row_;
-  const V whole_;
-  const V first_;
-  const V first_below_;
-  V next_;  // without the rows above the plane
-  V below_;
-};
-
-struct NoDivisors {
-  NoDivisors(const StencilBlock& /*block*/, const StencilSpan& /*span*/) {}
-  static void StartColumn() {}
-  static void NextWindow(bool /*overhangs*/) {}
-};
-
-template <class S, class Reduction, bool kHasMasks>
+template <StencilShape kShape, class Reduction>
 class ReducingBody {
  public:
   using Op = Reduction;
   using V = typename Op::V;
-  static constexpr int64_t kBytes = Op::kBytes;
-  static constexpr bool kMasked = kHasMasks;
-  static constexpr bool kPairs = S::kKernel < 5;
-  using Taps = RowTaps<S, Op, kMasked>;
+  static constexpr int kRows = kShape.depth * kShape.height;
+  static constexpr bool kReduces = true;
+  static constexpr bool kSums = std::is_same_v<Op, SumOp<float>>;
+  static constexpr int kMostTaps = kMostStencilTaps;
+  static constexpr int kParts = 1;
+  using Part = Column<Op, kParts>;
 
-  // Even lanes are reduced down first, so that a window takes its shuffles once.
-  static constexpr bool kDownFirst = S::kEven && !Taps::kShufflesAsItLoads;
-  static constexpr int kParts = kDownFirst ? S::kKernel : 1;
-  struct Partial {
-    // On Arm, an implicit constructor would lack the target's instructions.
-    HWY_INLINE Partial() {}  // NOLINT(modernize-use-equals-default)
-    V parts[kParts];
-  };
+  HWY_INLINE explicit ReducingBody(const StencilJob& job)
+      : divides_(job.divides), probe_(hn::Zero(D())) {}
 
-  HWY_INLINE ReducingBody(const StencilBlock& block, const StencilSpan& span)
-      : bytes_(span.bytes), divides_(block.divides), taps_(block, span), divisors_(block, span) {}
-
-  static HWY_INLINE void Prefetch(const std::byte* dst) {
-    if (S::kStride == 1) hwy::Prefetch(dst);
-  }
-  HWY_INLINE void StartColumn() { divisors_.StartColumn(); }
-  HWY_INLINE void NextWindow(bool overhangs) { divisors_.NextWindow(overhangs); }
-
-  HWY_INLINE bool Trusted() const {
-    if constexpr (kAverages) {
-      const auto written = hn::FirstN(D(), std::min(bytes_, kBytes) / sizeof(float));
-      return hn::AllTrue(D(), hn::IsFinite(hn::IfThenElseZero(written, probe_)));
+  HWY_INLINE void StartBand(const StencilJob& job, const StencilGroup& band) {
+    if constexpr (kSums) {
+      Unrolled<kRows>([&](int row)
+                          POOLD_LAMBDA { weights_[row] = hn::Set(D(), band.weights[row]); });
+      band_divisor_ = band.divisor;
+      Unrolled<kWide ? 0 : StencilLanes::kPlaces>([&](int place) POOLD_LAMBDA {
+        divisors_[place] =
+            hn::Mul(hn::Load(D(), job.lanes.divisors[place]), hn::Set(D(), band.divisor));
+      });
     }
-    return true;
+  }
+  HWY_INLINE void StartPixels(const StencilGroup& group) {
+    if constexpr (kSums) {
+      last_weight_ = hn::Set(D(), group.weights[kShape.width - 1]);
+      divisor_ = hn::Set(D(), group.divisor * band_divisor_);
+    }
+  }
+  HWY_INLINE void Enter([[maybe_unused]] StencilLanes::Place place) {
+    if constexpr (kSums) divisor_ = divisors_[place];
   }
 
   template <class Loader>
-  HWY_INLINE Partial Row(const std::byte* from, int /*depth*/, int /*row*/, Loader loader) const {
-    V loaded[S::kKernel];
-    taps_.Load(from, loader, loaded);
-    Partial row;
-    Unrolled<kParts>([&](int i)
-                         POOLD_LAMBDA { row.parts[i] = kDownFirst ? loaded[i] : Across(loaded); });
-    return row;
-  }
-
-  static HWY_INLINE Partial Outside() {
-    Partial row;
-    Unrolled<kParts>([&](int i) POOLD_LAMBDA { row.parts[i] = Op::Identity(); });
-    return row;
-  }
-
-  template <int kCount>
-  static HWY_INLINE Partial Merge(const Partial* rows) {
-    Partial merged;
-    Unrolled<kParts>([&](int i) POOLD_LAMBDA {
-      V column[kCount];
-      Unrolled<kCount>([&](int row) POOLD_LAMBDA { column[row] = rows[row].parts[i]; });
-      merged.parts[i] = CombineAll<Op, kCount>(column);
+  HWY_INLINE Part Down(const std::byte* const* rows, int64_t at, Loader loader) const {
+    const auto loaded =
+        ColumnOf<Op, kRows>([&](int row) POOLD_LAMBDA { return loader.Load(rows[row] + at); });
+    return ColumnOf<Op, 1>([&](int /*part*/) POOLD_LAMBDA {
+      if constexpr (kSums) {
+        constexpr int kCenter = CenterOf(kShape.height);
+        V sum = loaded.parts[kCenter];
+        Unrolled<kRows>([&](int row) POOLD_LAMBDA {
+          if (row != kCenter) sum = hn::MulAdd(loaded.parts[row], weights_[row], sum);
+        });
+        return sum;
+      } else {
+        return CombineAll<Op, kRows>(loaded.parts);
+      }
     });
-    return merged;
   }
 
-  HWY_INLINE void Write(Partial window, std::byte* to, int64_t /*position*/, int64_t bytes) {
-    V result = window.parts[0];
-    if constexpr (kDownFirst) result = Across(window.parts);
-    result = Taps::InOrder(result);
-    if constexpr (kAverages) {
+  // Of wide pixels, only a window's last new column can be a repeat.
+  HWY_INLINE void WeighLast([[maybe_unused]] Part& column) const {
+    if constexpr (kSums) column.parts[0] = hn::Mul(column.parts[0], last_weight_);
+  }
+
+  HWY_INLINE void Write(const Part* columns, Target to) {
+    const auto taps =
+        ColumnOf<Op, kShape.width>([&](int tap) POOLD_LAMBDA { return columns[tap].parts[0]; });
+    Finish(CombineAll<Op, kShape.width>(taps.parts), divides_, divisor_, to);
+  }
+  HWY_INLINE void Finish(V result, [[maybe_unused]] bool divides, [[maybe_unused]] const V& divisor,
+                         Target to) {
+    if constexpr (kSums) {
       probe_ = hn::Add(probe_, result);
-      if (divides_) result = hn::Div(result, divisors_.value);
+      if (divides) result = hn::Div(result, divisor);
     }
-    StorePart<Op>(result, to, bytes);
+    StorePart<Op>(result, to.dst, to.bytes, to.streams);
+  }
+
+  HWY_INLINE bool Trusted() const {
+    if constexpr (kSums) return hn::AllTrue(D(), hn::IsFinite(probe_));
+    return true;
   }
 
  private:
   using D = typename Op::D;
-  static constexpr bool kAverages = std::is_same_v<Op, SumOp<float>>;
+  static_assert(kSums || Op::kIdempotent);
+  static constexpr bool kWide = kShape.spacing == Spacing::kWide;
 
-  HWY_INLINE V Across(V* loaded) const {
-    taps_.Arrange(loaded);
-    return CombineAll<Op, S::kKernel>(loaded);
-  }
-
-  const int64_t bytes_;
   const bool divides_;
-  const Taps taps_;
-  std::conditional_t<kAverages, ColumnDivisors<S, Op>, NoDivisors> divisors_;
-  V probe_ = hn::Zero(D());  // the sum of all sums, which is finite only if they are
+  float band_divisor_ = 1;
+  V probe_;  // the sum of all sums, which is finite only if they are
+  V weights_[kRows];
+  V last_weight_;
+  V divisors_[StencilLanes::kPlaces];
+  V divisor_;
 };
 
 // Takes each window's taps in order, so the first maximum and the last NaN win.
-template <class S, class Values, bool kHasMasks>
+template <StencilShape kShape, class Values>
 class WinnerBody {
  public:
   using Op = Values;
   using V = typename Op::V;
-  using D = typename Op::D;
-  using DI = hn::RebindToSigned<D>;
   static_assert(sizeof(typename Op::T) == 4);
-  static constexpr int64_t kBytes = Op::kBytes;
-  static constexpr bool kMasked = kHasMasks;
-  static constexpr bool kPairs = false;
-  using Taps = RowTaps<S, Op, kMasked>;
+  static constexpr int kRows = kShape.depth * kShape.height;
+  static constexpr bool kReduces = false;
+  static constexpr int kMostTaps = 3;  // so that only one can lie before a row
+  static constexpr int kParts = kRows;
+  using Part = Column<Op, kParts>;
 
-  struct Partial {
-    HWY_INLINE Partial() {}  // NOLINT(modernize-use-equals-default): as above
-    HWY_INLINE Partial(V best, hn::Vec<DI> where) : value(best), position(where) {}
-    V value;
-    hn::Vec<DI> position;  // from the top of its own lane's column
-  };
-
-  HWY_INLINE WinnerBody(const StencilBlock& block, const StencilSpan& span)
-      : numbers_(block.numbers),
-        dst_(block.dst),
-        winners_(block.winners),
-        keeps_values_(block.keeps_values),
-        taps_(block, span),
-        lanes_(hn::Mul(hn::Iota(DI(), 0), Positions(numbers_.lane))),
-        first_inside_(hn::Zero(DI())),
-        top_(Positions(block.above * numbers_.row)) {
-    if (kMasked)
-      first_inside_ = hn::AndNot(hn::BitCast(DI(), taps_.first_inside()), Positions(numbers_.tap));
+  HWY_INLINE explicit WinnerBody(const StencilJob& job)
+      : dst_(job.dst),
+        winners_(job.winners),
+        keeps_values_(job.keeps_values),
+        lanes_(hn::Mul(hn::Iota(DI(), 0), Positions(job.lane_position))) {
+    Unrolled<kShape.width>([&](int tap)
+                               POOLD_LAMBDA { taps_[tap] = Positions(tap * job.tap_position); });
+    // In a window of -inf, nothing beats the first tap, so that must be one inside.
+    const auto padded = hn::FirstN(DI(), CeilDiv(job.lanes.padding, 4 * kShape.stride));
+    first_taps_ = hn::IfThenElseZero(padded, taps_[1]);
   }
 
-  HWY_INLINE void Prefetch(const std::byte* dst) const {
-    hwy::Prefetch(dst);
-    PrefetchLines<2 * kBytes>(winners_ + (dst - dst_) * 2);
+  HWY_INLINE void StartBand(const StencilJob& /*job*/, const StencilGroup& band) {
+    Unrolled<kRows>([&](int row) POOLD_LAMBDA {
+      rows_[row] = hn::Add(lanes_, Positions(band.positions[row]));
+    });
   }
-  static void StartColumn() {}
-  static void NextWindow(bool /*overhangs*/) {}
-  static bool Trusted() { return true; }
+  HWY_INLINE void StartPixels(const StencilGroup& group) {
+    Unrolled<kShape.width>([&](int tap)
+                               POOLD_LAMBDA { taps_[tap] = Positions(group.positions[tap]); });
+  }
+  HWY_INLINE void Enter(StencilLanes::Place place) {
+    if (place == StencilLanes::kFirst) taps_[0] = first_taps_;
+    if (place == StencilLanes::kMiddle) taps_[0] = hn::Zero(DI());
+  }
 
   template <class Loader>
-  HWY_INLINE Partial Row(const std::byte* from, int depth, int row, Loader loader) const {
-    V values[S::kKernel];
-    taps_.Load(from, loader, values);
-    taps_.Arrange(values);
-    Partial taps[S::kKernel];
-    Unrolled<S::kKernel>([&](int tap) POOLD_LAMBDA {
-      taps[tap] = {values[tap], tap == 0 ? first_inside_ : Positions(tap * numbers_.tap)};
-    });
-    const Partial best = Merge<S::kKernel>(taps);
-    return {best.value,
-            hn::Add(best.position, Positions(depth * numbers_.depth + row * numbers_.row))};
+  HWY_INLINE Part Down(const std::byte* const* rows, int64_t at, Loader loader) const {
+    return ColumnOf<Op, kRows>([&](int row) POOLD_LAMBDA { return loader.Load(rows[row] + at); });
   }
+  static void WeighLast(Part& /*column*/) {}
+  static bool Trusted() { return true; }
 
-  // In a window of -inf, nothing beats what stands in for the first tap inside.
-  HWY_INLINE Partial Outside() const { return {Op::Identity(), hn::Add(top_, first_inside_)}; }
+  HWY_INLINE void Write(const Part* columns, Target to) const {
+    const auto best_of = [&](int row) POOLD_LAMBDA {
+      Candidate best{columns[0].parts[row], taps_[0]};
+      Unrolled<kShape.width - 1>([&](int i) POOLD_LAMBDA {
+        best.Meet({columns[i + 1].parts[row], taps_[i + 1]});
+      });
+      return Candidate{best.value, hn::Add(best.position, rows_[row])};
+    };
+    Candidate best = best_of(0);
+    Unrolled<kRows - 1>([&](int i) POOLD_LAMBDA { best.Meet(best_of(i + 1)); });
 
-  template <int kCount>
-  static HWY_INLINE Partial Merge(const Partial* rivals) {
-    Partial best = rivals[0];
-    Unrolled<kCount - 1>([&](int i) POOLD_LAMBDA {
-      const Partial& rival = rivals[i + 1];
-      const auto wins = hn::Or(hn::Gt(rival.value, best.value), hn::IsNaN(rival.value));
-      best.value = hn::IfThenElse(wins, rival.value, best.value);
-      // As floats, the selects of value and position share one mask.
-      best.position = hn::BitCast(DI(), hn::IfThenElse(wins, hn::BitCast(D(), rival.position),
-                                                       hn::BitCast(D(), best.position)));
-    });
-    return best;
-  }
-
-  HWY_INLINE void Write(Partial best, std::byte* to, int64_t position, int64_t bytes) const {
-    if (keeps_values_) StorePart<Op>(Taps::InOrder(best.value), to, bytes);
-    using Offsets = Vectors<int64_t, kBytes>;
+    if (keeps_values_) StorePart<Op>(best.value, to.dst, to.bytes, to.streams);
+    using Offsets = Vectors<int64_t, Op::kBytes>;
     const typename Offsets::D d;
     const hn::Half<DI> half;
-    const auto positions =
-        hn::Add(hn::BitCast(DI(), Taps::InOrder(hn::BitCast(D(), best.position))), lanes_);
-    const auto origin = hn::Set(d, position);
-    std::byte* const winners = winners_ + (to - dst_) * 2;
-    StorePart<Offsets>(hn::Add(hn::PromoteTo(d, hn::LowerHalf(half, positions)), origin), winners,
-                       2 * bytes);
-    StorePart<Offsets>(hn::Add(hn::PromoteTo(d, hn::UpperHalf(half, positions)), origin),
-                       winners + kBytes, 2 * bytes - kBytes);
+    const auto origin = hn::Set(d, to.position);
+    std::byte* const winners = winners_ + (to.dst - dst_) * 2;
+    StorePart<Offsets>(hn::Add(hn::PromoteTo(d, hn::LowerHalf(half, best.position)), origin),
+                       winners, 2 * to.bytes, to.streams);
+    StorePart<Offsets>(hn::Add(hn::PromoteTo(d, hn::UpperHalf(half, best.position)), origin),
+                       winners + Op::kBytes, 2 * to.bytes - Op::kBytes, to.streams);
   }
 
  private:
-  static HWY_INLINE hn::Vec<DI> Positions(int64_t all) {
-    return hn::Set(DI(), static_cast<int32_t>(all));
-  }
+  using D = typename Op::D;
+  using DI = hn::RebindToSigned<D>;
+  using VI = hn::Vec<DI>;
 
-  const Numbers numbers_;
+  struct Candidate {
+    HWY_INLINE void Meet(Candidate rival) {
+      auto wins = hn::Gt(rival.value, value);
+      if constexpr (Op::kHopeful) {
+        value = hn::Max(rival.value, value);  // the second of two zeros
+      } else {
+        wins = hn::Or(wins, hn::IsNaN(rival.value));
+        value = hn::IfThenElse(wins, rival.value, value);
+      }
+      // As floats, the selects of value and position share one mask.
+      position = hn::BitCast(
+          DI(), hn::IfThenElse(wins, hn::BitCast(D(), rival.position), hn::BitCast(D(), position)));
+    }
+
+    V value;
+    VI position;
+  };
+
+  static HWY_INLINE VI Positions(int64_t all) { return hn::Set(DI(), static_cast<int32_t>(all)); }
+
   const std::byte* const dst_;
   std::byte* const winners_;
   const bool keeps_values_;
-  const Taps taps_;
-  const hn::Vec<DI> lanes_;
-  hn::Vec<DI> first_inside_;
-  const hn::Vec<DI> top_;
+  const VI lanes_;
+  VI first_taps_;
+  VI taps_[kShape.width];
+  VI rows_[kRows];
 };
 
 #endif  // HWY_TARGET != HWY_SCALAR

@@ -12,6 +12,7 @@ struct ScalarOp {
   using V = Scalar;
   static constexpr int64_t kBytes = sizeof(T);
   static constexpr bool kIdempotent = false;
+  static constexpr bool kHopeful = false;
   static constexpr bool kCompensated = false;
 
   static V Load(const std::byte* from) {

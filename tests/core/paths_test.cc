@@ -1,7 +1,9 @@
 // The places where the kernels change their method: by row length, by input size and at a NaN.
 #include <cfenv>
 #include <cmath>
+#include <cstring>
 
+#include "core/errors.h"
 #include "gtest/gtest.h"
 #include "poold/plan.h"
 #include "tests/core/harness.h"
@@ -26,7 +28,7 @@ Window Square(int64_t kernel, int64_t stride, int64_t before, int64_t after) {
 const Window kSquares[] = {Square(2, 2, 0, 0), Square(2, 2, 0, 1), Square(2, 1, 1, 1),
                            Square(3, 2, 1, 1), Square(3, 2, 0, 1), Square(3, 1, 1, 1),
                            Square(3, 1, 0, 1), Square(5, 1, 2, 2), Square(5, 1, 1, 2),
-                           Square(3, 3, 0, 0), Square(4, 4, 0, 0)};
+                           Square(3, 3, 0, 0), Square(4, 4, 0, 0), Square(2, 1, 0, 1)};
 
 void ExpectRightWithEachArithmetic(Layout layout, const Window& window, const Dims& shape,
                                    Random& random) {
@@ -49,7 +51,7 @@ TEST(PathsTest, SquareWindowsAreRightAtEveryRowLength) {
         std::max<int64_t>(1, window.kernel[0] - window.pads_before[0] - window.pads_after[0]);
     for (int64_t width = least; width < 2500 && !HasFailure(); width += 1 + width / 6) {
       const Layout layout = width < 100 && random.OneIn(2) ? Layout::kChannelsLast : kFirst;
-      const int64_t channels = layout == kFirst ? 3 : random.Pick({3, 8, 16, 24, 37});
+      const int64_t channels = layout == kFirst ? 3 : random.Pick({2, 3, 4, 8, 16, 24, 37, 70});
       const int64_t height = least + random.Pick({0, 1, 2, 5, width < 70 ? 40 : 6});
       ExpectRightWithEachArithmetic(layout, window,
                                     Planes(layout, 1, channels, {height, width}).Shape(), random);
@@ -57,10 +59,67 @@ TEST(PathsTest, SquareWindowsAreRightAtEveryRowLength) {
   }
 }
 
-TEST(PathsTest, AnInputBeyondTheCachesIsRight) {
+TEST(PathsTest, DilatedLineAndCubeWindowsAreRightAtEveryRowLength) {
+  const Window windows[] = {
+      {.kernel = {3, 3}, .dilations = {2, 2}, .pads_before = {2, 2}, .pads_after = {2, 2}},
+      {.kernel = {3, 3}, .dilations = {3, 4}, .pads_before = {1, 3}, .pads_after = {2, 1}},
+      {.kernel = {3, 3}, .strides = {3, 2}, .dilations = {2, 1}, .ceil_mode = true},
+      {.kernel = {7, 3}, .strides = {1, 2}, .pads_before = {3, 1}, .pads_after = {3, 1}},
+      {.kernel = {3}, .strides = {2}, .pads_before = {1}, .pads_after = {1}},
+      {.kernel = {3}, .pads_before = {1}, .pads_after = {0}},
+      {.kernel = {2, 2, 2},
+       .strides = {2, 2, 2},
+       .pads_before = {0, 0, 0},
+       .pads_after = {0, 1, 1}},
+      {.kernel = {3, 3, 3}, .pads_before = {1, 1, 1}, .pads_after = {1, 1, 1}}};
+  Random random(4);
+  for (const Window& window : windows) {
+    for (int64_t width = 5; width < 200 && !HasFailure(); width += 1 + width / 6) {
+      const Layout layout = width < 50 && random.OneIn(2) ? Layout::kChannelsLast : kFirst;
+      Dims extents(window.kernel.size(), random.Between(5, 7));
+      extents.back() = width;
+      const int64_t channels = layout == kFirst ? 3 : random.Pick({2, 8, 19, 40});
+      ExpectRightWithEachArithmetic(layout, window, Planes(layout, 1, channels, extents).Shape(),
+                                    random);
+    }
+  }
+}
+
+// The reference is too slow for these, so each is one checked item over and over.
+TEST(PathsTest, ABatchBeyondTheCachesGivesWhatItsItemsDo) {
+  constexpr int64_t kBytes = 44 << 20;
+  constexpr Layout kLast = Layout::kChannelsLast;
+  const struct {
+    PoolSpec spec;
+    TensorDesc item;
+  } kCases[] = {
+      {{kMax, kFirst, kSquares[3]}, {kFloat32, {1, 3, 21, 160}}},
+      {{kMax, kFirst, kSquares[3]}, {kFloat32, {1, 3, 21, 27}}},
+      {{kMax, kFirst, kSquares[5]}, {kFloat16, {1, 3, 14, 14}}},
+      {{kMax, kLast, kSquares[3]}, {kBFloat16, {1, 9, 9, 96}}},
+      {{kAverage, kFirst, kSquares[5]}, {kFloat32, {1, 2, 7, 107}}},
+      {{kMax, kFirst, kSquares[0], IndexConvention::kPerPlane}, {kFloat32, {1, 3, 8, 64}}},
+      {{kMax, kLast, kSquares[0], IndexConvention::kPerPlane}, {kFloat32, {1, 8, 8, 48}}}};
   Random random(2);
-  ExpectMatchesReference(RandomInputs({kMax, kFirst, kSquares[3]}, {kFloat32, {1, 300, 107, 101}},
-                                      Flavor::kUniform, random));
+  for (const auto& [spec, item] : kCases) {
+    const Case one = RandomInputs(spec, item, Flavor::kUniform, random);
+    ExpectMatchesReference(one);
+    const Result want = Pool({spec, one.x.view()}).value();
+    TensorDesc desc = item;
+    desc.shape[0] = kBytes / item.bytes();
+    const Tensor batch(desc);
+    for (int64_t i = 0; i < desc.shape[0]; ++i)
+      std::ranges::copy(one.x.data(), batch.data().begin() + i * item.bytes());
+    const Result got = Pool({spec, batch.view()}).value();
+    const auto repeats = [](const Tensor& all, const Tensor& each) {
+      const size_t period = each.data().size();
+      return std::memcmp(all.data().data(), each.data().data(), period) == 0 &&
+             std::memcmp(all.data().data(), all.data().data() + period,
+                         all.data().size() - period) == 0;
+    };
+    EXPECT_TRUE(repeats(got.y, want.y)) << FormatDims(item.shape);
+    EXPECT_TRUE(!spec.indices || repeats(*got.indices, *want.indices)) << FormatDims(item.shape);
+  }
 }
 
 TEST(PathsTest, ALoneNanIsKeptByEveryMethod) {
@@ -72,7 +131,9 @@ TEST(PathsTest, ALoneNanIsKeptByEveryMethod) {
       const Layout layout = kLayouts[round % 2];
       const TensorDesc desc{round % 3 == 0 ? kFloat64 : kFloat32,
                             Planes(layout, 1, random.Pick({2, 70}), {13, 37}).Shape()};
-      const Case c = RandomInputs({kMax, layout, window}, desc, Flavor::kUniform, random);
+      PoolSpec spec{kMax, layout, window};
+      if (round % 4 >= 2) spec.indices = IndexConvention::kPerPlane;
+      const Case c = RandomInputs(spec, desc, Flavor::kUniform, random);
       Store(desc.dtype, c.x.data().data(), random.Between(0, desc.elements() - 1), NAN);
       ExpectMatchesReference(c);
     }
