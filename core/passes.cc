@@ -72,6 +72,10 @@ Pass Slide(const Axis& axis, const kernels::Reducer& reducer, int64_t inner, dou
     leveled.loads += static_cast<double>(level.count + 1) / (last ? last_lanes : dense_lanes);
     leveled.roundings += TreeDepth(level.count);
   }
+  leveled.at_once = leveled.levels.size() > 1 && reducer.fold_adjacent != nullptr && inner == 1 &&
+                    axis.stride == 1 && axis.dilation == 1 &&
+                    axis.kernel <= kernels::kMostAdjacentTaps &&
+                    axis.out * reducer.lane_bytes >= 4 * reducer.vector_bytes;
   return leveled.loads < direct.loads ? leveled : direct;
 }
 

@@ -33,6 +33,7 @@ struct Pass {
   Dim dim;
   Method method;
   std::vector<Level> levels{};  // kSlide only; the last one applies the stride
+  bool at_once = false;         // the reducer takes all the levels in one pass
   double loads = 0;             // an estimate, in vector loads per output lane
   int roundings = 0;            // a bound on a float sum's error, in units of 2^-24
   kernels::Stencil stencil = nullptr;

@@ -118,7 +118,7 @@ int64_t MaskPeriod(const kernels::Reducer& reducer, int64_t row_bytes) {
 
 // Rows start on a vector's boundary, unless levels would waste time on the slack.
 int64_t PitchOf(const Pass& pass, const kernels::Reducer& reducer, int64_t bytes) {
-  if (pass.levels.size() > 1 || bytes < reducer.vector_bytes) return bytes;
+  if ((pass.levels.size() > 1 && !pass.at_once) || bytes < reducer.vector_bytes) return bytes;
   return CeilDiv(bytes, reducer.vector_bytes) * reducer.vector_bytes;
 }
 
@@ -150,7 +150,7 @@ ReducerScratch::ReducerScratch(const Space& space, const Passes& passes,
       const int64_t row = PaddedWidth(axis, outputs[kWidth]) * steps[kWidth];
       padded_bytes = size[kOuter] * size[kDepth] * size[kHeight] * PitchOf(pass, reducer, row) +
                      3 * kMaxVectorBytes;
-      if (pass.levels.size() > 1) level_bytes = padded_bytes;
+      if (pass.levels.size() > 1 && !pass.at_once) level_bytes = padded_bytes;
     } else if (pass.method == Method::kScan) {
       const int64_t block = std::min(4 * reducer.vector_bytes, 2 * steps[pass.dim]);
       suffix_bytes = std::max(suffix_bytes, std::min(axis.kernel, size[pass.dim]) * block);
@@ -317,6 +317,11 @@ void TileReducer::Slide(const Pass& pass, Region src, const Region& dst) const {
   const int64_t pixel = src.steps[kWidth];
   const int64_t tap = axis.dilation * pixel;
   if (NeedsPaddedRows(pass)) src.data -= rows_.before;
+  if (pass.at_once) {
+    Nest nest(src, dst);
+    nest.TakeRows();
+    return nest.Issue(1, [&](const Runs& runs) { reducer_.fold_adjacent(runs, axis.kernel); });
+  }
   std::byte* const rows = src.data;
   const auto taps_of = [&](const Level& level) -> TapLoop {
     if (!level.extends) return {level.count, level.distance * tap};

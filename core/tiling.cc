@@ -82,7 +82,7 @@ void Tiling::CutTasks(const Space& space, int64_t input_bytes, int64_t output_by
   // About four tasks at least, so that two threads end together.
   const int64_t target = std::clamp(bytes(task_) / 15 * 4, kSmallestTaskBytes, kTaskBytes);
   const auto least = [&](int64_t ratio, int64_t pixel_bytes = 4096) {
-    Sizes sizes = LeastSizes(space, ratio, input_bytes, 4096, pixel_bytes);
+    Sizes sizes = LeastSizes(space, ratio, input_bytes, 8192, pixel_bytes);
     // Stencils take whole pixels.
     if (space.axes[kWidth].kernel <= kernels::kMostStencilTaps &&
         !space.axes[kHeight].IsIdentity()) {
@@ -138,8 +138,9 @@ Sizes Tiling::TileSize(const Space& space, const Passes& passes,
         const Axis& axis = space.axes[kWidth];
         const bool pads =
             pass.levels.size() > 1 || axis.WholeWindowsIn({0, axis.in}).size() < axis.out;
-        const int64_t copies = (pads && &pass == &passes[0] ? 1 : 0) +
-                               std::min<int64_t>(std::ssize(pass.levels) - 1, 2);
+        const int64_t copies =
+            (pads && &pass == &passes[0] ? 1 : 0) +
+            (pass.at_once ? 0 : std::min<int64_t>(std::ssize(pass.levels) - 1, 2));
         lanes += Volume(size) * copies;
       }
       size = SizeAfter(pass, size, outputs);
@@ -150,17 +151,27 @@ Sizes Tiling::TileSize(const Space& space, const Passes& passes,
   const bool stencil = std::any_of(passes.begin(), passes.end(), [](const Pass& pass) {
     return pass.method == Method::kStencil;
   });
+  // A scan straight from the input starts afresh after this many rows anyway.
+  const Pass& first = passes[0];
+  const Axis& height = space.axes[kHeight];
+  const bool scans_rows = !lifts && task_[kHeight] > 2 * CeilDiv(height.kernel, height.stride) &&
+                          first.method == Method::kScan && first.dim == kHeight &&
+                          height.dilation == 1;
+  const int64_t period = scans_rows ? CeilDiv(height.kernel, height.stride) : 1;
   const auto least = [&](int64_t ratio, int64_t row_bytes, int64_t pixel_bytes) {
     Sizes sizes = LeastSizes(space, ratio, lane_bytes, row_bytes, pixel_bytes);
     // A first fold straight from the input repeats no work, however its axis is cut.
-    const Pass& first = passes[0];
     if (!lifts && first.method == Method::kFold && first.dim != kWidth) sizes[first.dim] = 1;
+    if (scans_rows) sizes[kHeight] = period;
     if (stencil) sizes[kInner] = task_[kInner];
     return sizes;
   };
   Sizes tile = task_;
   Shrink(tile, least(8, 8 << 10, 16 << 10), kTileBytes, scratch);
-  Shrink(tile, least(4, 1024, 512), kLargeTileBytes, scratch);
+  // It is much slower on parts of rows.
+  Shrink(tile, least(4, 1024, 512), (scans_rows ? 2 : 1) * kLargeTileBytes, scratch);
+  if (tile[kHeight] < task_[kHeight])
+    tile[kHeight] = std::min(task_[kHeight], std::max(period, tile[kHeight] / period * period));
   return tile;
 }
 

@@ -17,6 +17,8 @@
 namespace poold::kernels {
 
 inline constexpr int64_t kMaxVectorBytes = 64;
+// Vectors shift cheaply within blocks of this many bytes.
+inline constexpr int64_t kShiftBlock = 16;
 
 // All steps are in bytes.
 struct Loop {
@@ -50,6 +52,8 @@ struct ScanAxis {
   int64_t dst_step;
 };
 
+inline constexpr int64_t kMostAdjacentTaps = 32;
+
 struct StencilJob;
 struct StencilShape;
 // Returns false if it met what only a safer arithmetic gets right.
@@ -82,6 +86,8 @@ struct Reducer {
   // vectors, and have one vector more. The middle tap always counts, and the others may be read
   // anyway.
   void (*fold_masked)(const Runs& runs, TapLoop taps, const std::byte* masks, int64_t period);
+  // Folds 6 to 32 adjacent lanes at once, reading up to a vector more. Null for sums.
+  void (*fold_adjacent)(const Runs& runs, int64_t taps);
   // Lane i of each run becomes the reduction of the adjacent lanes `windows[i]`, of which there are
   // at most `longest`. Null where there are no vectors.
   void (*across)(const Runs& runs, std::span<const Taps> windows, int64_t longest,

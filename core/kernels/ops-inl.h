@@ -193,6 +193,15 @@ class Total {
   V excess_;
 };
 
+template <class Op>
+HWY_INLINE void StorePart(typename Op::V v, std::byte* to, int64_t bytes, bool streams = false) {
+  if (streams) return Op::Stream(v, to);
+  if (bytes >= Op::kBytes) return Op::Store(v, to);
+  std::byte whole[Op::kBytes];
+  Op::Store(v, whole);
+  std::memcpy(to, whole, std::max<int64_t>(bytes, 0));
+}
+
 // Loads what lies between `begin` and `end`, and zeros for the rest.
 template <class Op>
 struct GuardedLoader {
@@ -222,6 +231,31 @@ HWY_INLINE void Unrolled([[maybe_unused]] Body body) {
     body(std::integral_constant<int, kCount - 1>());
   }
 }
+
+#if HWY_TARGET != HWY_SCALAR
+
+// The vector that starts `kOffset` bytes into `low` and goes on in `high`, in whole blocks.
+template <class Op, int64_t kOffset>
+HWY_INLINE typename Op::V Straddle(typename Op::V low, typename Op::V high) {
+  const typename Op::D d;
+  if constexpr (kOffset == 0) {
+    return low;
+  } else if constexpr (kOffset == Op::kBytes) {
+    return high;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  } else if constexpr (Op::kBytes == 64) {
+    const hn::Repartition<uint64_t, typename Op::D> words;
+    return hn::BitCast(
+        d, hn::Vec512<uint64_t>{_mm512_alignr_epi64(hn::BitCast(words, high).raw,
+                                                    hn::BitCast(words, low).raw, kOffset / 8)});
+#endif
+  } else {
+    static_assert(2 * kOffset == Op::kBytes);
+    return hn::ConcatLowerUpper(d, high, low);
+  }
+}
+
+#endif  // HWY_TARGET != HWY_SCALAR
 
 // A single stream from beyond the caches is faster if it is fetched this far ahead.
 inline constexpr int64_t kStreamAhead = 4096;

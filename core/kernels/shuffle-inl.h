@@ -1,6 +1,6 @@
 // The loops whose taps lie within one vector, as along the rows of a channels-first plane:
-// fold_masked, decimate and across. Lanes beyond the taps are read where the source has them, and
-// ignored.
+// fold_masked, fold_adjacent, decimate and across. Lanes beyond the taps are read where the source
+// has them, and ignored.
 #if defined(POOLD_CORE_KERNELS_SHUFFLE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef POOLD_CORE_KERNELS_SHUFFLE_INL_H_
 #undef POOLD_CORE_KERNELS_SHUFFLE_INL_H_
@@ -69,6 +69,70 @@ void FoldMasked(const Runs& runs, TapLoop taps, const std::byte* masks, int64_t 
                     : taps.count == 3 ? FoldMaskedTaps<Op, 3>
                                       : FoldMaskedTaps<Op, 5>;
   loop(runs, taps.step, masks, period);
+}
+
+// Takes one vector after another, whose lanes are windows of `kFrom` lanes, and doubles those until
+// they have `kTo`. Its answers lag by `kLag` bytes.
+template <class Op, int kFrom, int kTo>
+class Doubler {
+  using Rest = Doubler<Op, 2 * kFrom, kTo>;
+  static constexpr int64_t kShift = kFrom * sizeof(typename Op::T);
+  static constexpr int kHeld = CeilDiv(kShift, Op::kBytes);
+
+ public:
+  using V = typename Op::V;
+  static constexpr int64_t kLag = kHeld * Op::kBytes + Rest::kLag;
+
+  HWY_INLINE Doubler() {
+    Unrolled<kHeld>([&](int i) POOLD_LAMBDA { held_[i] = Op::Identity(); });
+  }
+
+  HWY_INLINE V Take(V v) {
+    const V earlier = held_[0];
+    Unrolled<kHeld - 1>([&](int i) POOLD_LAMBDA { held_[i] = held_[i + 1]; });
+    held_[kHeld - 1] = v;
+    V later = Straddle<Op, std::clamp(kShift, kShiftBlock, Op::kBytes)>(earlier, v);
+    if constexpr (kShift < kShiftBlock)
+      later = hn::CombineShiftRightBytes<kShift>(typename Op::D(), later, earlier);
+    return rest_.Take(Op::Combine(earlier, later));
+  }
+
+ private:
+  V held_[kHeld];
+  Rest rest_;
+};
+
+template <class Op, int kTo>
+struct Doubler<Op, kTo, kTo> {
+  static constexpr int64_t kLag = 0;
+  static HWY_INLINE typename Op::V Take(typename Op::V v) { return v; }
+};
+
+// Covers each window with two of `kHalf` lanes, one at either end.
+template <class Op, int kHalf>
+HWY_NOINLINE void FoldHalves(const Runs& runs, int64_t taps) {
+  constexpr int64_t kLane = sizeof(typename Op::T);
+  constexpr int64_t kLag = Doubler<Op, 2, kHalf>::kLag;
+  const int64_t bytes = runs.bytes;
+  const int64_t second = (taps - kHalf) * kLane;
+  const int64_t last_read = (bytes + (kHalf - 2) * kLane - 1) / Op::kBytes * Op::kBytes;
+  ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
+    Doubler<Op, 2, kHalf> doubler;
+    const auto take = [&](int64_t at) POOLD_LAMBDA {
+      const std::byte* const from = src + std::min(at, last_read);
+      return doubler.Take(Op::Combine(Op::Load(from), Op::Load(from + kLane),
+                                      FoldFixed<Op, 2>(from + second, kLane)));
+    };
+    for (int64_t at = 0; at < kLag; at += Op::kBytes) take(at);
+    int64_t at = 0;
+    for (; at + Op::kBytes <= bytes; at += Op::kBytes) Op::Store(take(at + kLag), dst + at);
+    if (at < bytes) StorePart<Op>(take(at + kLag), dst + at, bytes - at);
+  });
+}
+
+template <class Op>
+void FoldAdjacentLanes(const Runs& runs, int64_t taps) {
+  (taps <= 8 ? FoldHalves<Op, 4> : taps <= 16 ? FoldHalves<Op, 8> : FoldHalves<Op, 16>)(runs, taps);
 }
 
 // A picker computes dense windows for `kVectors` vectors and packs the `pixels()` that are wanted.
@@ -329,6 +393,7 @@ const Reducer* VectorReducer() {
     Reducer all = BasicReducer<Op>();
 #if HWY_TARGET != HWY_SCALAR
     all.fold_masked = FoldMasked<Op>;
+    if constexpr (Op::kIdempotent) all.fold_adjacent = FoldAdjacentLanes<Op>;
     all.decimate = Decimate<Op>;
     all.across = Across<Op>;
 #endif

@@ -14,8 +14,6 @@ namespace poold::kernels {
 
 inline constexpr int kMostStencilTaps = 5;
 inline constexpr int kMostShortVectors = 5;
-// Vectors shift cheaply within blocks of this many bytes.
-inline constexpr int64_t kShiftBlock = 16;
 
 // How far apart the taps along a row are.
 enum class Spacing {

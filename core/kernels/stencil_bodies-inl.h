@@ -63,15 +63,6 @@ struct Target {
   bool streams;
 };
 
-template <class Op>
-HWY_INLINE void StorePart(typename Op::V v, std::byte* to, int64_t bytes, bool streams) {
-  if (streams) return Op::Stream(v, to);
-  if (bytes >= Op::kBytes) return Op::Store(v, to);
-  std::byte whole[Op::kBytes];
-  Op::Store(v, whole);
-  std::memcpy(to, whole, std::max<int64_t>(bytes, 0));
-}
-
 template <StencilShape kShape, class Reduction>
 class ReducingBody {
  public:

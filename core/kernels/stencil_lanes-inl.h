@@ -14,27 +14,6 @@ namespace poold::kernels::HWY_NAMESPACE {
 
 #if HWY_TARGET != HWY_SCALAR
 
-// The vector that starts `kOffset` bytes into `low` and goes on in `high`, in whole blocks.
-template <class Op, int64_t kOffset>
-HWY_INLINE typename Op::V Straddle(typename Op::V low, typename Op::V high) {
-  const typename Op::D d;
-  if constexpr (kOffset == 0) {
-    return low;
-  } else if constexpr (kOffset == Op::kBytes) {
-    return high;
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  } else if constexpr (Op::kBytes == 64) {
-    const hn::Repartition<uint64_t, typename Op::D> words;
-    return hn::BitCast(
-        d, hn::Vec512<uint64_t>{_mm512_alignr_epi64(hn::BitCast(words, high).raw,
-                                                    hn::BitCast(words, low).raw, kOffset / 8)});
-#endif
-  } else {
-    static_assert(2 * kOffset == Op::kBytes);
-    return hn::ConcatLowerUpper(d, high, low);
-  }
-}
-
 template <class Op>
 HWY_INLINE void Deinterleave(typename Op::V low, typename Op::V high, typename Op::V& even,
                              typename Op::V& odd) {
