@@ -14,6 +14,7 @@ find_package(hwy CONFIG REQUIRED)
 find_package(TBB CONFIG REQUIRED)
 
 set(kernels kernels/average_maps.cc kernels/float_stencils.cc kernels/hopeful_reducers.cc
+            kernels/lifting_folds.cc
             kernels/lp_maps.cc kernels/max_maps.cc kernels/max_reducers.cc kernels/max_stencils.cc
             kernels/sum_reducers.cc kernels/wide_reducers.cc)
 add_library(poold_kernels STATIC ${kernels})

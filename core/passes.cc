@@ -133,16 +133,14 @@ bool FoldsBetterAsPlane(const Axis& height, const Axis& width) {
   return height.kernel * width.kernel <= (height.kernel + 1) * columns + width.kernel;
 }
 
-}  // namespace
-
-Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
+// Stencils take no axis before `stencils_from`.
+Passes PassesOf(const Space& space, const kernels::Arithmetic& arithmetic, Dim stencils_from) {
   const kernels::Reducer& reducer = *arithmetic.reducer;
   const int64_t lanes = reducer.vector_bytes / reducer.lane_bytes;
-  const std::optional<Pass> stencil = StencilPassOf(space, arithmetic);
-  const Dim stencil_from = stencil ? stencil->dim : kInner;
+  const std::optional<Pass> stencil = StencilPassOf(space, arithmetic, stencils_from);
   Passes passes;
   for (const Dim dim : {kDepth, kHeight}) {
-    if (dim >= stencil_from || space.axes[dim].IsIdentity()) continue;
+    if ((stencil && dim >= stencil->dim) || space.axes[dim].IsIdentity()) continue;
     const int64_t run = std::min(space.in_steps[dim], lanes);
     passes.push_back(FoldOrScan(dim, space.axes[dim], reducer, static_cast<double>(run)));
   }
@@ -173,6 +171,25 @@ Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
     if (Grows(space, pass[-1])) std::rotate(pass - 1, pass, passes.end());
   }
   return passes;
+}
+
+}  // namespace
+
+Passes ChoosePasses(const Space& space, const kernels::Arithmetic& arithmetic) {
+  if (arithmetic.lifting_fold != nullptr) {
+    // That saves more than a stencil would.
+    kernels::Arithmetic unlifted = arithmetic;
+    unlifted.lift = nullptr;
+    Passes passes = PassesOf(space, unlifted, kWidth);
+    Pass& first = passes[0];
+    const int64_t run = space.in_steps[first.method == Method::kFold ? first.dim : kWidth];
+    if ((first.method == Method::kFold || first.method == Method::kFoldPlane) &&
+        run * arithmetic.reducer->lane_bytes >= arithmetic.reducer->vector_bytes) {
+      first.lifting_fold = arithmetic.lifting_fold;
+      return passes;
+    }
+  }
+  return PassesOf(space, arithmetic, kDepth);
 }
 
 }  // namespace poold

@@ -32,10 +32,11 @@ struct Level {
 struct Pass {
   Dim dim;
   Method method;
-  std::vector<Level> levels{};  // kSlide only; the last one applies the stride
-  bool at_once = false;         // the reducer takes all the levels in one pass
-  double loads = 0;             // an estimate, in vector loads per output lane
-  int roundings = 0;            // a bound on a float sum's error, in units of 2^-24
+  std::vector<Level> levels{};               // kSlide only; the last one applies the stride
+  bool at_once = false;                      // the reducer takes all the levels in one pass
+  double loads = 0;                          // an estimate, in vector loads per output lane
+  int roundings = 0;                         // a bound on a float sum's error, in units of 2^-24
+  kernels::FoldLoop lifting_fold = nullptr;  // for a first fold that reads the elements themselves
   kernels::Stencil stencil = nullptr;
   kernels::StencilShape shape{};
   Sizes index_steps{};    // how a stencil numbers its winners

@@ -219,10 +219,12 @@ Reduction::Reduction(const Problem& problem, int64_t held_input_bytes)
 
 Reduction::Pipeline Reduction::PipelineOf(kernels::Arithmetic arithmetic) const {
   Passes passes = ChoosePasses(space_, arithmetic);
+  const bool converts = arithmetic.lift != nullptr;
+  if (passes[0].lifting_fold != nullptr) arithmetic.lift = nullptr;
   // A stencil can divide a float32 average on its way out.
   const auto counts = [&](Dim dim) { return space_.counted[dim].has_value(); };
-  if (Pass& last = passes.back(); divides_ && last.method == Method::kStencil &&
-                                  arithmetic.lift == nullptr && !sliced() && !counts(kDepth) &&
+  if (Pass& last = passes.back(); divides_ && last.method == Method::kStencil && !converts &&
+                                  !sliced() && !counts(kDepth) &&
                                   !(counts(kHeight) && (last.dim > kHeight || space_.count_pads)) &&
                                   !(counts(kWidth) && space_.count_pads)) {
     last.finishes = true;

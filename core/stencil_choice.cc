@@ -51,7 +51,8 @@ int64_t StencilScratchBytes(const Space& space, const StencilShape& shape,
   return shape.shared() * space.axes[kWidth].dilation * vectors * reducer.vector_bytes;
 }
 
-std::optional<Pass> StencilPassOf(const Space& space, const kernels::Arithmetic& arithmetic) {
+std::optional<Pass> StencilPassOf(const Space& space, const kernels::Arithmetic& arithmetic,
+                                  Dim from) {
   const kernels::Reducer& reducer = *arithmetic.reducer;
   const Axis& depth = space.axes[kDepth];
   const Axis& height = space.axes[kHeight];
@@ -75,13 +76,14 @@ std::optional<Pass> StencilPassOf(const Space& space, const kernels::Arithmetic&
         .shape = shape};
   };
   const auto taps = static_cast<int>(width.kernel);
-  if (const int vectors = ShortVectors(space, pixel, reducer.vector_bytes); vectors > 0) {
+  if (const int vectors = ShortVectors(space, pixel, reducer.vector_bytes);
+      vectors > 0 && from <= kHeight) {
     if (auto pass = pass_of(kHeight, {1, taps, taps, 1, Spacing::kNarrow, vectors})) return pass;
   }
   const std::optional<Spacing> spacing = SpacingOf(width, pixel, reducer);
   if (!spacing) return std::nullopt;
   for (const Dim first : {kDepth, kHeight, kWidth}) {
-    if (first <= kHeight && !Fits(height)) continue;
+    if (first < from || (first <= kHeight && !Fits(height))) continue;
     if (first == kDepth &&
         (depth.kernel != 2 || depth.WholeWindowsIn({0, depth.in}).size() < depth.out))
       continue;

@@ -10,8 +10,10 @@
 
 namespace poold {
 
-// Returns a pass that pools the width of `space`, and as many axes before it as a stencil can.
-std::optional<Pass> StencilPassOf(const Space& space, const kernels::Arithmetic& arithmetic);
+// Returns a pass that pools the width of `space`, and as many axes before it as a stencil can,
+// up to `from`.
+std::optional<Pass> StencilPassOf(const Space& space, const kernels::Arithmetic& arithmetic,
+                                  Dim from);
 
 int64_t StencilScratchBytes(const Space& space, const kernels::StencilShape& shape,
                             const kernels::Reducer& reducer);

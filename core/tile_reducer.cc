@@ -50,7 +50,10 @@ int64_t StepOf(int64_t distance, const Axis& axis, int64_t unit) {
 // The loops that pair the elements of two regions, to be narrowed and then handed to a kernel.
 struct Nest {
   Nest(const Region& from, const Region& to)
-      : src(from.data), dst(to.data), bytes(to.size[kInner] * to.steps[kInner]) {
+      : src(from.data),
+        dst(to.data),
+        bytes(to.size[kInner] * to.steps[kInner]),
+        growth(from.steps[kInner] < to.steps[kInner] ? to.steps[kInner] / from.steps[kInner] : 1) {
     for (int dim = 0; dim < kInner; ++dim)
       loops[dim] = {to.size[dim], from.steps[dim], to.steps[dim]};
   }
@@ -77,7 +80,7 @@ struct Nest {
     for (int dim = kWidth; dim >= 0; --dim) {
       const Loop& loop = loops[dim];
       if (loop.count == 1) continue;
-      if (used == 0 && loop.dst_step == run && loop.src_step == run * stride) {
+      if (used == 0 && loop.dst_step == run && loop.src_step * growth == run * stride) {
         run *= loop.count;
       } else if (Loop& last = merged[std::max(used - 1, 0)];
                  used > 0 && loop.src_step == last.count * last.src_step &&
@@ -96,13 +99,14 @@ struct Nest {
     }
   }
 
-  void Fold(const kernels::Reducer& reducer, TapLoop rows, TapLoop taps) const {
-    Issue(1, [&](const Runs& runs) { reducer.fold(runs, rows, taps); });
+  void Fold(kernels::FoldLoop fold, TapLoop rows, TapLoop taps) const {
+    Issue(1, [&](const Runs& runs) { fold(runs, rows, taps); });
   }
 
   const std::byte* src;
   std::byte* dst;
   int64_t bytes;
+  int64_t growth;  // of an element, from src to dst
   std::array<Loop, kInner> loops;
 };
 
@@ -223,11 +227,12 @@ bool TileReducer::Reduce(Region src, const Box& inputs, const Region& dst, const
 }
 
 void TileReducer::Combine(const Region& src, int64_t count, int64_t step, const Region& dst) const {
-  Nest(src, dst).Fold(reducer_, {}, {count, step});
+  Nest(src, dst).Fold(reducer_.fold, {}, {count, step});
 }
 
 void TileReducer::Fold(const Pass& pass, const Region& src, const Region& dst) const {
   const Nest whole(src, dst);
+  const kernels::FoldLoop fold = pass.lifting_fold != nullptr ? pass.lifting_fold : reducer_.fold;
   const auto for_each_part = [&](const Nest& nest, Dim dim, auto visit) {
     ForEachGroup(space_.axes[dim], (*outputs_)[dim], (*inputs_)[dim], [&](const Group& group) {
       Nest part = nest;
@@ -240,11 +245,11 @@ void TileReducer::Fold(const Pass& pass, const Region& src, const Region& dst) c
   const bool wide = whole.bytes * (takes_rows ? dst.size[kWidth] : 1) > 6 * reducer_.vector_bytes;
   const int64_t long_window = space_.in_steps[pass.dim] * reducer_.lane_bytes < 1024 ? 24 : 12;
   for_each_part(whole, pass.dim, [&](const Nest& band, TapLoop rows) {
-    if (wide && rows.count >= long_window)
+    if (wide && pass.lifting_fold == nullptr && rows.count >= long_window)
       return band.Issue(1, [&](const Runs& runs) { reducer_.fold_long(runs, rows); });
-    if (pass.method == Method::kFold) return band.Fold(reducer_, {}, rows);
+    if (pass.method == Method::kFold) return band.Fold(fold, {}, rows);
     for_each_part(band, kWidth,
-                  [&](const Nest& part, TapLoop taps) { part.Fold(reducer_, rows, taps); });
+                  [&](const Nest& part, TapLoop taps) { part.Fold(fold, rows, taps); });
   });
 }
 
@@ -342,7 +347,7 @@ void TileReducer::Slide(const Pass& pass, Region src, const Region& dst) const {
   const TapLoop taps = taps_of(pass.levels.back());
   Nest nest(src, dst);
   nest.TakeRows();
-  if (axis.stride == 1) return nest.Fold(reducer_, {}, taps);
+  if (axis.stride == 1) return nest.Fold(reducer_.fold, {}, taps);
   nest.Issue(axis.stride,
              [&](const Runs& runs) { reducer_.decimate(runs, taps, pixel, axis.stride, src.end); });
 }

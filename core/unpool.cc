@@ -62,11 +62,23 @@ Unpool::Unpool(const Problem& problem)
       channels_(problem.channels),
       element_bytes_(SizeOf(problem.x.dtype)),
       position_weight_(std::min(numbering_.spatial[0], numbering_.spatial[2])) {
-  bands_.Cut(kEnoughTasks / bands_.items);
+  bands_.Cut(std::min(kEnoughTasks / bands_.items, bands_.axis.out));
 }
 
 int64_t Unpool::workspace_bytes() const {
   return repairs() * kPartsPerBand * int64_t{sizeof(Range)};
+}
+
+// A band starts with its first window, so that indices stray only where windows overlap.
+Range Unpool::OwnedBy(int64_t task) const {
+  const Axis& axis = bands_.axis;
+  const auto start = [&](int64_t row) {
+    return row == 0          ? 0
+           : row == axis.out ? axis.in
+                             : std::clamp<int64_t>(axis.Start(row), 0, axis.in);
+  };
+  const Range pooled = bands_.RowsOf(task, axis.out);
+  return bands_.ResultElements(task, {start(pooled.begin), start(pooled.end)});
 }
 
 Range Unpool::PartOf(int64_t task, int64_t part) const {
@@ -76,7 +88,7 @@ Range Unpool::PartOf(int64_t task, int64_t part) const {
 }
 
 absl::Status Unpool::RunTask(int64_t task, const Operands& operands) const {
-  const Range owned = bands_.ResultElements(task, bands_.RowsOf(task, bands_.axis.in));
+  const Range owned = OwnedBy(task);
   int64_t zeroed = owned.begin;
   if (repairs() == 0) {
     Range reach = kNowhere;
@@ -94,7 +106,7 @@ absl::Status Unpool::RunTask(int64_t task, const Operands& operands) const {
 }
 
 absl::Status Unpool::RunRepair(int64_t task, const Operands& operands) const {
-  const Range owned = bands_.ResultElements(task, bands_.RowsOf(task, bands_.axis.in));
+  const Range owned = OwnedBy(task);
   const int64_t first_task = task - task % bands_.per_item;
   const std::span reaches(
       reinterpret_cast<const Range*>(operands.workspace) + first_task * kPartsPerBand,

@@ -35,6 +35,7 @@ class Unpool {
   absl::Status PlaceAs(const Operands& operands, Range sources, Range owned, int64_t& zeroed,
                        Range& reach) const;
   absl::Status BadIndex(int64_t element, int64_t index, int64_t first) const;
+  Range OwnedBy(int64_t task) const;
   Range PartOf(int64_t task, int64_t part) const;
 
   Bands bands_;

@@ -27,6 +27,21 @@ bool LiftSmallIntegers(const MapArgs& args) {
                                         [=](double v) POOLD_LAMBDA { return std::abs(v) < limit; });
 }
 
+// Divides 16-bit sums by 2^bits, to nearest with ties to even, without leaving 16-bit lanes.
+template <typename T>
+bool ShiftRounding(const MapArgs& args, int bits) {
+  const auto below_half = static_cast<int16_t>((1 << (bits - 1)) - 1);
+  const auto unit = static_cast<int16_t>(1 << bits);
+  const auto inverse = static_cast<int16_t>(1 << (16 - bits));
+  return MapElements<int16_t, int16_t, T>(
+      args.src, args.dst, args.count,
+      [=](int16_t sum, int64_t /*unused*/) POOLD_LAMBDA {
+        const auto raised = static_cast<int16_t>(sum + below_half + ((sum & unit) != 0 ? 1 : 0));
+        return static_cast<int16_t>(raised * inverse >> 16);
+      },
+      Always());
+}
+
 // The planner keeps integer sums so small that the rounded quotient of floats is the exact one.
 template <typename T, typename Sum, class Trusted>
 bool Divide(const MapArgs& args) {
@@ -47,6 +62,10 @@ bool Divide(const MapArgs& args) {
   }
   const auto divisor = static_cast<Real>(args.divisor);
   const bool power_of_two = (std::bit_cast<uint64_t>(args.divisor) << 12) == 0;
+  if constexpr (std::is_same_v<Sum, int16_t>) {
+    if (power_of_two && divisor >= 4 && divisor <= 128)
+      return ShiftRounding<T>(args, std::ilogb(divisor));
+  }
   if (const Real inverse = 1 / divisor; power_of_two) {
     return map([=](Real sum, int64_t /*unused*/) POOLD_LAMBDA { return sum * inverse; });
   }
@@ -121,13 +140,15 @@ Arithmetic IntegerAverage(Accumulator lane) {
 }  // namespace
 
 Arithmetic ChooseAverage(DataType dtype, Accumulator lane) {
-  return VisitType(dtype, [&]<typename T>(T /*unused*/) {
+  Arithmetic arithmetic = VisitType(dtype, [&]<typename T>(T /*unused*/) {
     if constexpr (kIsFloat<T>) {
       return FloatAverage<T>(lane);
     } else {
       return IntegerAverage<T>(lane);
     }
   });
+  arithmetic.lifting_fold = LiftingSum(dtype, lane);
+  return arithmetic;
 }
 
 }  // namespace poold::kernels::HWY_NAMESPACE

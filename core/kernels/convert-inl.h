@@ -99,6 +99,10 @@ struct Finite {
 
 template <typename From, typename To, class Trusted = Always>
 bool Widen(const MapArgs& args) {
+  if constexpr (kHasFmaAndFloat16 && std::is_same_v<From, Float16> && std::is_same_v<To, float>) {
+    ConvertFloat16<From, To>(args.src, args.dst, args.count);
+    return true;
+  }
   using Value = std::conditional_t<std::is_same_v<Trusted, Always>, To, From>;
   return MapElements<From, Value, To>(args.src, args.dst, args.count, Unchanged(), Trusted());
 }

@@ -9,6 +9,7 @@
 #endif
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "core/kernels/ops-inl.h"
@@ -28,6 +29,12 @@ HWY_INLINE void ForEachRun(const Runs runs, Body body) {
       dst += runs.inner.dst_step;
     }
   }
+}
+
+// The offset in src of what goes to `at` in dst.
+template <class Op>
+constexpr int64_t SourceOf(int64_t at) {
+  return at >> std::countr_zero(uint64_t{Op::kGrowth});
 }
 
 // `kWidth` vectors side by side, which share the cost of a loop whose length is not known.
@@ -54,7 +61,7 @@ class Block {
   HWY_INLINE void Cover(const Runs& runs, Body body) const {
     ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
       for (int64_t at = 0;; at = std::min(at + bytes_, last_)) {
-        body(src + at, dst + at);
+        body(src + SourceOf<Op>(at), dst + at);
         if (at == last_) break;
       }
     });
@@ -68,7 +75,7 @@ class Block {
 // Most unaligned loads of a wide vector cost double, so adjacent lanes come from shifting two loads
 // that lie 16 bytes apart.
 template <class Op, int kTaps>
-inline constexpr bool kCanShift = Op::kBytes > 16 && kTaps > 2 &&
+inline constexpr bool kCanShift = Op::kBytes > 16 && Op::kGrowth == 1 && kTaps > 2 &&
                                   (kTaps - 1) * sizeof(typename Op::T) <= 16;
 
 template <class Op, int kTaps>
@@ -101,7 +108,7 @@ HWY_NOINLINE void FoldSmallWindow(const Runs& runs, int64_t row_step, int64_t ta
   if (kRows == 1 && last > 0 && last <= Op::kBytes) {
     return ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
       Op::Store(Row{tap_step}.Load(src), dst);
-      Op::Store(Row{tap_step}.Load(src + last), dst + last);
+      Op::Store(Row{tap_step}.Load(src + SourceOf<Op>(last)), dst + last);
     });
   }
   ForEachRun(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
@@ -112,15 +119,17 @@ HWY_NOINLINE void FoldSmallWindow(const Runs& runs, int64_t row_step, int64_t ta
       for (; at < end; at += Op::kBytes) Op::Store(FoldAdjacent<Op, kTaps>(src + at), dst + at);
     }
     for (; at < last; at += Op::kBytes) {
-      Op::Store(FoldFixed<Op, kRows>(src + at, row_step, Row{tap_step}), dst + at);
+      Op::Store(FoldFixed<Op, kRows>(src + SourceOf<Op>(at), row_step, Row{tap_step}), dst + at);
     }
-    Op::Store(FoldFixed<Op, kRows>(src + last, row_step, Row{tap_step}), dst + last);
+    Op::Store(FoldFixed<Op, kRows>(src + SourceOf<Op>(last), row_step, Row{tap_step}), dst + last);
   });
 }
 
 template <class Op, int kWidth>
 HWY_NOINLINE void FoldAnyWindow(const Runs& runs, TapLoop rows, TapLoop taps) {
   const Block<Op, kWidth> block(runs.bytes);
+  const auto load = [](const std::byte* from, int64_t at)
+                        POOLD_LAMBDA { return Op::Load(from + SourceOf<Op>(at)); };
   block.Cover(runs, [&](const std::byte* src, std::byte* dst) POOLD_LAMBDA {
     Total<Op> totals[kWidth];
     for (int64_t row = 0; row < rows.count; ++row) {
@@ -129,15 +138,15 @@ HWY_NOINLINE void FoldAnyWindow(const Runs& runs, TapLoop rows, TapLoop taps) {
         // Compensation is slow, so it takes a few taps at a time.
         const int64_t rest = Op::kCompensated ? std::max<int64_t>(left - 8, 0) : 0;
         typename Op::V parts[kWidth];
-        block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA { parts[i] = Op::Load(tap + at); });
+        block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA { parts[i] = load(tap, at); });
         for (--left, tap += taps.step; left > rest + 1; left -= 2, tap += 2 * taps.step) {
           block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA {
-            parts[i] = Op::Combine(Op::Load(tap + at), Op::Load(tap + taps.step + at), parts[i]);
+            parts[i] = Op::Combine(load(tap, at), load(tap + taps.step, at), parts[i]);
           });
         }
         if (left > rest) {
           block.ForEachVector([&](int i, int64_t at) POOLD_LAMBDA {
-            parts[i] = Op::Combine(Op::Load(tap + at), parts[i]);
+            parts[i] = Op::Combine(load(tap, at), parts[i]);
           });
           --left;
           tap += taps.step;

@@ -41,6 +41,9 @@ struct Runs {
   int64_t bytes;
 };
 
+// Each lane of each run becomes the reduction of that lane at `rows.count * taps.count` offsets.
+using FoldLoop = void (*)(const Runs& runs, TapLoop rows, TapLoop taps);
+
 // Sliding windows along an axis whose positions are whole runs apart.
 struct ScanAxis {
   int64_t in;
@@ -70,8 +73,7 @@ struct Reducer {
   bool idempotent;  // whether a tap may count twice
   bool hopeful;     // whether it may lose a NaN, which a NanWatch then sees
 
-  // Each lane of each run becomes the reduction of that lane at `rows.count * taps.count` offsets.
-  void (*fold)(const Runs& runs, TapLoop rows, TapLoop taps);
+  FoldLoop fold;
   // The same for a long window of wide runs. Requires at least four taps and one vector.
   void (*fold_long)(const Runs& runs, TapLoop taps);
   // The same for every window of an axis, at a cost that does not depend on the kernel. `suffixes`
@@ -124,6 +126,8 @@ struct Arithmetic {
   // The time of lifting an element, as the bytes that memory moves meanwhile.
   int64_t lift_cost = 0;
   StencilFinder stencils = nullptr;
+  // Does the work of `lift` and of the reducer's `fold` at once.
+  FoldLoop lifting_fold = nullptr;
 };
 
 // Rewrites int64 offsets, below 2^52, as the sum of their mixed-radix digits times `weight`.
@@ -149,6 +153,8 @@ Arithmetic AverageArithmetic(DataType dtype, Accumulator lane);
 Arithmetic LpArithmetic(DataType dtype, Accumulator lane, double p);
 Renumber RenumberKernel();
 // These take elements, not accumulators, and are null for the rarer types.
+FoldLoop LiftingMax(DataType dtype);
+FoldLoop LiftingSum(DataType dtype, Accumulator lane);
 StencilFinder MaxStencils(DataType dtype);
 StencilFinder HopefulMaxStencils(DataType dtype);
 StencilFinder Float32SumStencils();

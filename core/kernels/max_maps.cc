@@ -129,7 +129,8 @@ Arithmetic ChooseMax(DataType dtype) {
       return {.lift = MapHalfKeys<T, true>,
               .reducer = MaxReducer(DataType::kInt16),
               .finish = MapHalfKeys<T, false>,
-              .lift_cost = 2};
+              .lift_cost = 2,
+              .lifting_fold = LiftingMax(dtype)};
     }
     return {.reducer = MaxReducer(dtype)};
   });

@@ -32,6 +32,8 @@ struct Vectors {
   using V = hn::Vec<D>;
   static constexpr int64_t kBytes = kVectorBytes;
   static constexpr bool kHopeful = false;
+  // The bytes that a fold stores for each byte that it loads.
+  static constexpr int64_t kGrowth = 1;
 
   // The intrinsics for part of a float vector expect alignment. The copy costs no instruction.
   static constexpr bool kNeedsCopy = std::is_floating_point_v<T> && kBytes < 16;

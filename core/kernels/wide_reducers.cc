@@ -13,6 +13,7 @@ struct ScalarOp {
   static constexpr int64_t kBytes = sizeof(T);
   static constexpr bool kIdempotent = false;
   static constexpr bool kHopeful = false;
+  static constexpr int64_t kGrowth = 1;
   static constexpr bool kCompensated = false;
 
   static V Load(const std::byte* from) {
