@@ -222,11 +222,12 @@ Reduction::Pipeline Reduction::PipelineOf(kernels::Arithmetic arithmetic) const 
   const bool converts = arithmetic.lift != nullptr;
   if (passes[0].lifting_fold != nullptr) arithmetic.lift = nullptr;
   // A stencil can divide a float32 average on its way out.
-  const auto counts = [&](Dim dim) { return space_.counted[dim].has_value(); };
-  if (Pass& last = passes.back(); divides_ && last.method == Method::kStencil && !converts &&
-                                  !sliced() && !counts(kDepth) &&
-                                  !(counts(kHeight) && (last.dim > kHeight || space_.count_pads)) &&
-                                  !(counts(kWidth) && space_.count_pads)) {
+  const auto counts_itself = [&](Dim dim) {
+    return !space_.counted[dim] || (dim >= passes.back().dim && !space_.count_pads);
+  };
+  if (Pass& last = passes.back();
+      divides_ && last.method == Method::kStencil && !converts && !sliced() &&
+      std::ranges::all_of(std::array{kDepth, kHeight, kWidth}, counts_itself)) {
     last.finishes = true;
     arithmetic.finish = nullptr;
   }
@@ -242,8 +243,9 @@ Reduction::Pipeline Reduction::WinnerPipeline(DataType dtype) {
     return Dot(last, space_.in_steps) + 1 < int64_t{1} << bits;
   };
   if (dtype == DataType::kFloat32) {
-    Pipeline direct = PipelineOf(
-        {.reducer = kernels::MaxReducer(dtype), .stencils = kernels::Float32WinnerStencils(false)});
+    Pipeline direct = PipelineOf({.reducer = kernels::MaxReducer(dtype),
+                                  .stencils = kernels::Float32WinnerStencils(false),
+                                  .prefers_stencils = true});
     if (IsOneStencil(direct.passes) && space_.in_steps[kOuter] < 1 << 28) {
       // It can do the numbering itself if that is linear along its vectors, which may cross pixels.
       const std::optional<Sizes> steps = IndexSteps(digits_, space_);

@@ -59,8 +59,10 @@ std::optional<Pass> StencilPassOf(const Space& space, const kernels::Arithmetic&
   const Axis& width = space.axes[kWidth];
   if (arithmetic.stencils == nullptr || !Fits(width)) return std::nullopt;
   const int64_t pixel = space.out[kInner] * reducer.lane_bytes;
-  // The general passes put several such rows in a vector.
-  if (width.out * pixel < reducer.vector_bytes / 8) return std::nullopt;
+  // The general passes put several short rows in a vector, most easily if those run on as one.
+  const bool runs_on = width.kernel == width.stride || (width.kernel == 3 && width.out == width.in);
+  if (width.out * pixel < reducer.vector_bytes / (runs_on && !arithmetic.prefers_stencils ? 2 : 8))
+    return std::nullopt;
   const auto pass_of = [&](Dim first, const StencilShape& shape) -> std::optional<Pass> {
     const kernels::Stencil stencil = arithmetic.stencils(shape);
     if (stencil == nullptr || StencilScratchBytes(space, shape, reducer) > kLargestRing)
@@ -82,12 +84,16 @@ std::optional<Pass> StencilPassOf(const Space& space, const kernels::Arithmetic&
   }
   const std::optional<Spacing> spacing = SpacingOf(width, pixel, reducer);
   if (!spacing) return std::nullopt;
+  // Nine rows at once need a long loop to pay, and longer still where a depth pass would stay in
+  // the cache.
+  const int64_t least_row =
+      spacing == Spacing::kWide && width.stride == 1 ? 8192 : 2 * reducer.vector_bytes;
+  const bool takes_depth =
+      depth.kernel == 2 || arithmetic.prefers_stencils || width.out * pixel > least_row;
   for (const Dim first : {kDepth, kHeight, kWidth}) {
     if (first < from || (first <= kHeight && !Fits(height))) continue;
-    if (first == kDepth &&
-        (depth.kernel != 2 || depth.WholeWindowsIn({0, depth.in}).size() < depth.out))
-      continue;
-    const StencilShape shape{first == kDepth ? 2 : 1,
+    if (first == kDepth && (depth.kernel == 1 || !Fits(depth) || !takes_depth)) continue;
+    const StencilShape shape{first == kDepth ? static_cast<int>(depth.kernel) : 1,
                              first <= kHeight ? static_cast<int>(height.kernel) : 1, taps,
                              static_cast<int>(width.stride), *spacing};
     if (auto pass = pass_of(first, shape)) return pass;

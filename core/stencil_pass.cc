@@ -48,7 +48,7 @@ std::span<StencilGroup> GroupsOf(const Axis& axis, Range inputs, Range outputs, 
   return std::span(groups).first(used);
 }
 
-// Works out a tile's job, but for where its planes lie.
+// Works out the parts of a tile's job.
 class JobPlanner {
  public:
   JobPlanner(const Space& space, const kernels::Reducer& reducer, const Pass& pass,
@@ -67,22 +67,29 @@ class JobPlanner {
     return {stride * unit.src, unit.dst, stride * unit.position};
   }
 
-  std::span<StencilGroup> Bands(Groups& groups) const {
-    if (pass_.dim > kHeight) {
-      groups[0] = {.count = tile_.dst.size[kHeight], .divisor = 1};
-      return std::span(groups).first(1);
+  // The groups along `dim`. One that another pass pools is a single group of one tap.
+  std::span<StencilGroup> Along(Dim dim, Groups& groups) const {
+    if (dim >= pass_.dim) {
+      return GroupsOf(space_.axes[dim], tile_.inputs[dim], tile_.outputs[dim], UnitOf(dim),
+                      space_.counted[dim].has_value(), groups);
     }
+    groups[0] = {.count = tile_.dst.size[dim], .weights = {1}, .divisor = 1};
+    return std::span(groups).first(1);
+  }
+
+  // The groups along the height, with each row once for each depth tap of `layer`.
+  std::span<StencilGroup> Bands(const StencilGroup& layer, Groups& groups) const {
     const std::span bands = Along(kHeight, groups);
-    if (pass_.shape.depth == 1) return bands;
-    const int64_t dilation = space_.axes[kDepth].dilation;
-    const StencilStep unit = UnitOf(kDepth);
+    const int height = pass_.shape.height;
     for (StencilGroup& band : bands) {
-      for (int row = 0, behind = pass_.shape.height; row < pass_.shape.height; ++row, ++behind) {
-        band.src[behind] = band.src[row] + dilation * unit.src;
-        band.positions[behind] =
-            static_cast<int32_t>(band.positions[row] + dilation * unit.position);
-        band.weights[behind] = band.weights[row];
+      for (int depth = pass_.shape.depth - 1; depth >= 0; --depth) {
+        for (int row = 0; row < height; ++row) {
+          band.src[depth * height + row] = layer.src[depth] + band.src[row];
+          band.positions[depth * height + row] = layer.positions[depth] + band.positions[row];
+          band.weights[depth * height + row] = layer.weights[depth] * band.weights[row];
+        }
       }
+      band.divisor *= layer.divisor;
     }
     return bands;
   }
@@ -119,12 +126,22 @@ class JobPlanner {
     if (job.divides) FillDivisors(job.steps, lanes);
   }
 
- private:
-  std::span<StencilGroup> Along(Dim dim, Groups& groups) const {
-    return GroupsOf(space_.axes[dim], tile_.inputs[dim], tile_.outputs[dim], UnitOf(dim),
-                    space_.counted[dim].has_value(), groups);
+  // Requires the job's rows.
+  void PlanTraffic(StencilJob& job) const {
+    const Region& dst = tile_.dst;
+    const int64_t vector = reducer_.vector_bytes;
+    const int64_t row = dst.size[kWidth] * dst.steps[kWidth];
+    // One row at a time, or several planes, are streams enough.
+    const bool prefetches = pass_.prefetches && pass_.shape.depth == 1 && pass_.shape.height > 1 &&
+                            job.row.src <= kLongestPrefetchedRow;
+    job.prefetch_bytes = prefetches ? CeilDiv(job.row.src, CeilDiv(row, vector)) : 0;
+    const int64_t run = pass_.shape.spacing == Spacing::kWide ? dst.steps[kWidth] : row;
+    const uintptr_t starts = reinterpret_cast<uintptr_t>(dst.data) |
+                             reinterpret_cast<uintptr_t>(tile_.winners) | dst.steps[kHeight] | run;
+    job.streams = pass_.streams && starts % vector == 0;
   }
 
+ private:
   // The first window's first column, in the tile's inputs or before them.
   int64_t Start() const {
     return space_.axes[kWidth].Start(tile_.outputs[kWidth].begin) - tile_.inputs[kWidth].begin;
@@ -198,47 +215,38 @@ void Collapse(std::array<Repeat, 3>& repeats, bool takes_rows) {
 bool RunStencilPass(const Space& space, const kernels::Reducer& reducer, const Pass& pass,
                     const StencilTile& tile, std::byte* scratch) {
   const JobPlanner planner(space, reducer, pass, tile);
-  Groups band_groups;
-  Groups column_groups;
-  const std::span bands = planner.Bands(band_groups);
-  std::array<Repeat, 3> repeats;
-  for (const Dim dim : {kOuter, kDepth, kHeight})
-    repeats[dim] = {tile.dst.size[dim], planner.StepOf(dim)};
-  const bool is_short = pass.shape.vectors > 0;
-  Collapse(repeats, bands.size() == 1 && !is_short);
-  const auto [outer, planes, rows] = repeats;
-  if (bands.size() == 1) bands[0].count = rows.count;
-
-  const int64_t row_bytes = tile.dst.size[kWidth] * tile.dst.steps[kWidth];
+  const bool wide = pass.shape.spacing == Spacing::kWide;
   StencilJob job{.src = tile.src.data,
                  .dst = tile.dst.data,
                  .position = Dot(CornerOf(tile.inputs), pass.index_steps),
-                 .planes = planes.count,
-                 .plane = planes.step,
-                 .bands = bands,
-                 .row = rows.step,
                  .src_begin = tile.src.begin,
                  .src_end = tile.src.end,
                  .divides = pass.finishes,
                  .winners = tile.winners,
                  .keeps_values = tile.dst.data != tile.winners};
-  if (pass.shape.spacing == Spacing::kWide) {
-    planner.PlanPixels(column_groups, scratch, job);
-  } else {
-    planner.PlanLanes(job);
-  }
-  const int64_t vector = reducer.vector_bytes;
-  if (pass.prefetches && rows.step.src <= kLongestPrefetchedRow && pass.shape.depth == 1 &&
-      pass.shape.height > 1)
-    job.prefetch_bytes = CeilDiv(rows.step.src, CeilDiv(row_bytes, vector));
-  const auto addresses =
-      reinterpret_cast<uintptr_t>(tile.dst.data) | reinterpret_cast<uintptr_t>(tile.winners);
-  const int64_t run = pass.shape.spacing == Spacing::kWide ? tile.dst.steps[kWidth] : row_bytes;
-  job.streams = pass.streams && (addresses | run | tile.dst.steps[kHeight]) % vector == 0;
-
-  const RowGuard guard(pass, job, rows.count, vector);
-  for (int64_t i = 0; i < outer.count; ++i, job.Advance(outer.step)) {
-    if (!(pass.shape.spacing == Spacing::kWide ? pass.stencil(job) : guard.Run(job))) return false;
+  Groups layers;
+  Groups band_groups;
+  Groups columns;
+  wide ? planner.PlanPixels(columns, scratch, job) : planner.PlanLanes(job);
+  for (const StencilGroup& layer : planner.Along(kDepth, layers)) {
+    const std::span bands = planner.Bands(layer, band_groups);
+    std::array<Repeat, 3> repeats{{{tile.dst.size[kOuter], planner.StepOf(kOuter)},
+                                   {layer.count, planner.StepOf(kDepth)},
+                                   {tile.dst.size[kHeight], planner.StepOf(kHeight)}}};
+    Collapse(repeats, bands.size() == 1 && pass.shape.vectors == 0);
+    const auto [outer, planes, rows] = repeats;
+    if (bands.size() == 1) bands[0].count = rows.count;
+    job.planes = planes.count;
+    job.plane = planes.step;
+    job.bands = bands;
+    job.row = rows.step;
+    planner.PlanTraffic(job);
+    const RowGuard guard(pass, job, rows.count, reducer.vector_bytes);
+    for (int64_t i = 0; i < outer.count; ++i, job.Advance(outer.step)) {
+      if (!(wide ? pass.stencil(job) : guard.Run(job))) return false;
+    }
+    job.Advance(outer.step * -outer.count);
+    job.Advance({.dst = layer.count * tile.dst.steps[kDepth]});
   }
   return true;
 }

@@ -126,6 +126,7 @@ struct Arithmetic {
   // The time of lifting an element, as the bytes that memory moves meanwhile.
   int64_t lift_cost = 0;
   StencilFinder stencils = nullptr;
+  bool prefers_stencils = false;  // since the alternative is much slower than the general passes
   // Does the work of `lift` and of the reducer's `fold` at once.
   FoldLoop lifting_fold = nullptr;
 };

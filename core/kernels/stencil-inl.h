@@ -170,7 +170,7 @@ template <StencilShape kShape, class Body>
 constexpr int MostUnrolledSteps() {
   using Op = typename Body::Op;
   constexpr bool kAfterNan = HWY_ARCH_X86 && std::is_same_v<Op, MaxOp<float>>;
-  if (HWY_TARGET == HWY_SSE4 || kAfterNan || !Body::kReduces) return 0;
+  if (HWY_TARGET == HWY_SSE4 || kAfterNan || !Body::kReduces || kShape.depth == 3) return 0;
   if (kShape.spacing == Spacing::kWide) return 2;
   if (kShape.height == 1 || kShape.stride == 1) return 0;
   return sizeof(typename Op::T) < 4 ? 2 : 4;
@@ -203,6 +203,11 @@ Stencil StencilAmong(const StencilShape& shape) {
 
 template <template <StencilShape, class> class Body, class Op, Spacing kSpacing>
 Stencil StencilSpaced(const StencilShape& shape) {
+  if constexpr (Op::kIdempotent && sizeof(typename Op::T) == 4) {
+    if (shape.depth == 3)
+      return StencilAmong<Body, Op, StencilShape{3, 3, 3, 1, kSpacing},
+                          StencilShape{3, 3, 3, 2, kSpacing}>(shape);
+  }
   return StencilAmong<Body, Op, StencilShape{1, 2, 2, 2, kSpacing},
                       StencilShape{2, 2, 2, 2, kSpacing}, StencilShape{1, 3, 3, 2, kSpacing},
                       StencilShape{1, 3, 3, 1, kSpacing}, StencilShape{1, 2, 2, 1, kSpacing},

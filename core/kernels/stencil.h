@@ -13,6 +13,7 @@
 namespace poold::kernels {
 
 inline constexpr int kMostStencilTaps = 5;
+inline constexpr int kMostStencilRows = 9;
 inline constexpr int kMostShortVectors = 5;
 
 // How far apart the taps along a row are.
@@ -43,9 +44,9 @@ struct StencilShape {
 // repeats the nearest one inside, with a weight of 0. A band of rows lists its depth taps too.
 struct StencilGroup {
   int64_t count;
-  int64_t src[kMostStencilTaps];        // of the first window
-  int32_t positions[kMostStencilTaps];  // the same as indices
-  float weights[kMostStencilTaps];
+  int64_t src[kMostStencilRows];        // of the first window
+  int32_t positions[kMostStencilRows];  // the same as indices
+  float weights[kMostStencilRows];
   float divisor;  // this axis's factor of an average's
 };
 

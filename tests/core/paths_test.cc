@@ -70,7 +70,8 @@ TEST(PathsTest, DilatedLineAndCubeWindowsAreRightAtEveryRowLength) {
       {.kernel = {2, 2, 2},
        .strides = {2, 2, 2},
        .pads_before = {0, 0, 0},
-       .pads_after = {0, 1, 1}},
+       .pads_after = {1, 1, 1}},
+      {.kernel = {3, 3, 3}, .strides = {2, 2, 2}, .pads_before = {1, 0, 1}, .ceil_mode = true},
       {.kernel = {3, 3, 3}, .pads_before = {1, 1, 1}, .pads_after = {1, 1, 1}}};
   Random random(4);
   for (const Window& window : windows) {
