@@ -22,10 +22,13 @@ StencilFinder ChooseHopefulStencils([[maybe_unused]] DataType dtype) {
 StencilFinder ChooseSumStencils() { return StencilOf<ReducingBody, SumOp<float>>; }
 
 StencilFinder ChooseWinnerStencils([[maybe_unused]] bool hopeful) {
-  if constexpr (MaxOp<float>::kX86) {
-    if (hopeful) return StencilOf<WinnerBody, HopefulMaxOp<float>>;
-  }
+#if HWY_TARGET == HWY_SSE4
+  return nullptr;  // as in max_stencils.cc
+#elif HWY_ARCH_X86
+  return hopeful ? StencilOf<WinnerBody, HopefulMaxOp<float>> : StencilOf<WinnerBody, MaxOp<float>>;
+#else
   return StencilOf<WinnerBody, MaxOp<float>>;
+#endif
 }
 
 #else

@@ -11,7 +11,8 @@ HWY_BEFORE_NAMESPACE();
 namespace poold::kernels::HWY_NAMESPACE {
 
 StencilFinder ChooseMaxStencils([[maybe_unused]] DataType dtype) {
-#if HWY_TARGET != HWY_SCALAR
+  // CPUs without AVX2 are too few to be worth the build time.
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_SSE4
   switch (dtype) {
     case DataType::kFloat32:
       return StencilOf<ReducingBody, MaxOp<float>>;

@@ -164,16 +164,19 @@ HWY_INLINE bool RunLoop(const StencilJob& job) {
   }
 }
 
+// On x86 these run only after a NaN, or for a gradient.
+template <class Op>
+inline constexpr bool kIsFallback = HWY_ARCH_X86&& std::is_same_v<Op, MaxOp<float>>;
+
 // Short rows and pixels have loops of their own, or branches would take half of their time. Only
 // the commonest do, to keep the build short.
 template <StencilShape kShape, class Body>
 constexpr int MostUnrolledSteps() {
   using Op = typename Body::Op;
-  constexpr bool kAfterNan = HWY_ARCH_X86 && std::is_same_v<Op, MaxOp<float>>;
-  if (HWY_TARGET == HWY_SSE4 || kAfterNan || !Body::kReduces || kShape.depth == 3) return 0;
-  if (kShape.spacing == Spacing::kWide) return 2;
-  if (kShape.height == 1 || kShape.stride == 1) return 0;
-  return sizeof(typename Op::T) < 4 ? 2 : 4;
+  if (HWY_TARGET == HWY_SSE4 || kIsFallback<Op> || !Body::kReduces) return 0;
+  if (kShape.height == 1 || kShape.depth == 3) return 0;
+  if (kShape.spacing == Spacing::kWide) return kShape.depth == 1 && kShape.stride == 2 ? 2 : 0;
+  return kShape.stride == 1 ? 0 : sizeof(typename Op::T) < 4 ? 2 : 4;
 }
 
 template <StencilShape kShape, class Body, int kSteps = MostUnrolledSteps<kShape, Body>()>
@@ -182,8 +185,10 @@ bool RunStencil(const StencilJob& job) {
     return job.steps == kSteps && !job.guarded ? RunLoop<kShape, Body, kSteps>(job)
                                                : RunStencil<kShape, Body, kSteps - 1>(job);
   }
-  if (!job.guarded && job.prefetch_bytes == 0 && !job.streams)
-    return RunLoop<kShape, Body, kPlain>(job);
+  if constexpr (!kIsFallback<typename Body::Op>) {
+    if (!job.guarded && job.prefetch_bytes == 0 && !job.streams)
+      return RunLoop<kShape, Body, kPlain>(job);
+  }
   const bool trusted = RunLoop<kShape, Body, kCareful>(job);
   if (job.streams) hwy::FlushStream();
   return trusted;
