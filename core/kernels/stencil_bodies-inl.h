@@ -136,8 +136,10 @@ class ReducingBody {
     StorePart<Op>(result, to.dst, to.bytes, to.streams);
   }
 
-  HWY_INLINE bool Trusted() const {
-    if constexpr (kSums) return hn::AllTrue(D(), hn::IsFinite(probe_));
+  // Only the first `bytes` of each vector count, since the rest may come from anywhere.
+  HWY_INLINE bool Trusted([[maybe_unused]] int64_t bytes = Op::kBytes) const {
+    if constexpr (kSums)
+      return hn::AllTrue(D(), hn::IsFinite(hn::IfThenElseZero(FirstBytes<Op>(bytes), probe_)));
     return true;
   }
 

@@ -80,7 +80,7 @@ class Descent {
       }
       while (row < first + rows.out) take_row(false, row >= first);
     }
-    return body_.Trusted();
+    return body_.Trusted(job_.lanes.out);
   }
 
  private:

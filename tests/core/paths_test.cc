@@ -7,8 +7,10 @@
 #include "gtest/gtest.h"
 #include "poold/plan.h"
 #include "tests/core/harness.h"
+#include "tests/support/compare.h"
 #include "tests/support/planes.h"
 #include "tests/support/random_case.h"
+#include "tests/support/reference.h"
 
 namespace poold::test {
 namespace {
@@ -137,6 +139,23 @@ TEST(PathsTest, ALoneNanIsKeptByEveryMethod) {
       const Case c = RandomInputs(spec, desc, Flavor::kUniform, random);
       Store(desc.dtype, c.x.data().data(), random.Between(0, desc.elements() - 1), NAN);
       ExpectMatchesReference(c);
+    }
+  }
+}
+
+// Whole vectors read past short rows, into whatever the job before left in the thread's scratch.
+TEST(PathsTest, AnEarlierJobsNansChangeNoResult) {
+  const Case nans{{.op = kLp, .layout = kFirst, .window = kSquares[5], .p = 1},
+                  MakeTensor(kFloat32, {1, 1, 64, 64}, {NAN})};
+  Random random(5);
+  for (const Window& window : kSquares) {
+    for (int64_t width = 4; width < 20 && !HasFailure(); ++width) {
+      const Case c = RandomInputs({kAverage, kFirst, window}, {kInt16, {1, 2, 5, width}},
+                                  Flavor::kUniform, random);
+      ForEachTarget([&] {
+        ASSERT_TRUE(Pool(nans.request()).ok());
+        EXPECT_EQ(Mismatch(Reference(c.request()), Pool(c.request())), "") << Describe(c);
+      });
     }
   }
 }
