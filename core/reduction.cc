@@ -13,7 +13,7 @@ namespace {
 
 constexpr int64_t kIndexBytes = sizeof(int64_t);
 // Tensors larger than these come from beyond the caches, and leave no results there for the caller.
-constexpr int64_t kFarBytes = 18 << 20;
+constexpr int64_t kFarBytes = 10 << 20;
 constexpr int64_t kFleetingBytes = 48 << 20;
 
 // Data that has gone wrong is mostly NaN throughout, and not worth a hopeful try.
